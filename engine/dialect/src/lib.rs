@@ -1,23 +1,22 @@
 //! Parses and plans Hive and Spark SQL.
 //!
-//! Text becomes a [`Statement`] of our own. Only its queries go on to DataFusion, after a rewrite that gives them
-//! Spark's meaning and refuses every clause that DataFusion would drop.
+//! Text becomes a [`Statement`]. The binder gives a query's names and types Spark's meaning, and builds DataFusion's
+//! plan from it. DataFusion's own SQL front end is not used.
 
-mod hook;
+mod ast;
+mod binder;
 mod literal;
 mod parser;
-mod planner;
-mod rewrite;
+mod range;
 mod statement;
 mod types;
 mod variables;
 
 use datafusion::error::DataFusionError;
-use sqlparser::parser::ParserError;
-use sqlparser::tokenizer::Location;
 
+pub use binder::{Planned, Scope, Source, View, plan, plan_view};
+use parser::Position;
 pub use parser::{parse, parse_query};
-pub use planner::{Planned, Scope, plan};
 pub use statement::*;
 pub use types::{HiveType, StructField};
 pub use variables::expand_variables;
@@ -27,6 +26,12 @@ pub const MAX_STATEMENT_SIZE: usize = 8 << 20;
 pub const MAX_TOKENS: usize = 2_000_000;
 /// How deep expressions, subqueries, joins and unions may nest. Chains of AND and OR do not count.
 pub const MAX_DEPTH: usize = 1000;
+/// Expressions count as one part each, and steps of the plan as [`PARTS_PER_STEP`].
+const MAX_PARTS: usize = 4_000_000;
+const PARTS_PER_STEP: usize = 100;
+
+/// The setting that holds a session's time zone.
+pub const TIME_ZONE: &str = "spark.sql.session.timeZone";
 
 /// The stack that a thread needs to parse, plan and drop any statement within the limits.
 pub const STACK_SIZE: usize = 256 << 20;
@@ -38,6 +43,10 @@ pub enum Error {
     /// The statement is well formed, but makes no sense.
     #[error("{0}")]
     Invalid(String),
+    #[error("{0}")]
+    NoSuchColumn(String),
+    #[error("{0}")]
+    AmbiguousColumn(String),
     #[error("Not supported: {0}")]
     Unsupported(String),
     #[error("The statement is larger than the limit of {MAX_STATEMENT_SIZE} bytes")]
@@ -46,6 +55,8 @@ pub enum Error {
     TooManyTokens,
     #[error("The statement is nested deeper than the limit of {MAX_DEPTH} levels")]
     TooDeep,
+    #[error("With its views, WITH clauses and aliases written out, the query is over the limit of {MAX_PARTS} parts")]
+    TooManyParts,
     #[error(transparent)]
     Planning(#[from] DataFusionError),
 }
@@ -53,17 +64,8 @@ pub enum Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
-    fn unsupported_at(what: impl std::fmt::Display, location: Location) -> Self {
-        Self::Unsupported(format!("{what}{location}"))
-    }
-}
-
-impl From<ParserError> for Error {
-    fn from(error: ParserError) -> Self {
-        match error {
-            ParserError::TokenizerError(text) | ParserError::ParserError(text) => Self::Syntax(text),
-            ParserError::RecursionLimitExceeded => Self::TooDeep,
-        }
+    fn unsupported_at(what: impl std::fmt::Display, position: Position) -> Self {
+        Self::Unsupported(format!("{what}{position}"))
     }
 }
 

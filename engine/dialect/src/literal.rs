@@ -1,7 +1,7 @@
 //! The types that Spark gives to numbers written in a statement.
 
-use arrow::datatypes::DECIMAL128_MAX_PRECISION;
 use datafusion::common::ScalarValue;
+use skep_functions::Exact;
 
 pub const SUFFIXES: [&str; 6] = ["y", "s", "l", "f", "d", "bd"];
 
@@ -25,9 +25,8 @@ pub fn number(text: &str) -> Option<ScalarValue> {
 }
 
 fn decimal(text: &str) -> Option<ScalarValue> {
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let value: i128 = format!("{whole}{fraction}").parse().ok()?;
-    let digits = value.unsigned_abs().checked_ilog10().unwrap_or(0) as usize + 1;
-    let precision = u8::try_from(digits.max(fraction.len())).ok().filter(|p| *p <= DECIMAL128_MAX_PRECISION)?;
-    Some(ScalarValue::Decimal128(Some(value), precision, fraction.len() as i8))
+    let exact = Exact::parse(text)?;
+    let scale = exact.scale.max(0);
+    let precision = (exact.precision() + scale - exact.scale).max(scale);
+    Some(ScalarValue::Decimal128(Some(exact.to_decimal(precision, scale)?), precision as u8, scale as i8))
 }

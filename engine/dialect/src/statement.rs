@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
-use crate::HiveType;
+use crate::{HiveType, ast};
 
 #[derive(Debug)]
 pub enum Statement {
@@ -55,6 +56,7 @@ pub enum Show {
     Tables { database: Option<String>, pattern: Option<String>, only_views: bool },
     Partitions { table: Name, filter: PartitionSpec },
     Functions { pattern: Option<String> },
+    Function { name: String, extended: bool },
     Table { name: Name, formatted: bool },
     Database(String),
 }
@@ -81,12 +83,12 @@ pub enum ExplainMode {
     Analyze,
 }
 
-/// A query, rewritten and ready to plan.
+/// A query, ready to plan.
 #[derive(Debug, Clone)]
 pub struct Query {
-    pub(crate) tree: Box<sqlparser::ast::Query>,
-    /// How the user spelled those names of output columns that are not all in lower case.
-    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) tree: Arc<ast::Query>,
+    /// The text into which the tree's offsets point.
+    pub(crate) sql: Arc<str>,
     /// Every name that the query reads from. Some may be its own common table expressions.
     pub tables: Vec<Name>,
 }

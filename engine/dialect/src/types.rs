@@ -60,7 +60,7 @@ impl HiveType {
             Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
             Self::TimestampLocalZone => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
             Self::IntervalYearMonth => DataType::Interval(IntervalUnit::YearMonth),
-            Self::IntervalDayTime => DataType::Interval(IntervalUnit::MonthDayNano),
+            Self::IntervalDayTime => DataType::Duration(TimeUnit::Microsecond),
             Self::Array(item) => DataType::new_list(item.to_arrow(), true),
             Self::Map(key, value) => {
                 let pair = vec![Field::new("key", key.to_arrow(), false), Field::new("value", value.to_arrow(), true)];
@@ -112,6 +112,7 @@ impl HiveType {
             Arrow::Timestamp(_, Some(zone)) if &**zone == "+00:00" => Self::TimestampLocalZone,
             Arrow::Timestamp(..) => Self::Timestamp,
             Arrow::Interval(IntervalUnit::YearMonth) => Self::IntervalYearMonth,
+            Arrow::Interval(IntervalUnit::MonthDayNano) => Self::String,
             Arrow::Interval(_) | Arrow::Duration(_) => Self::IntervalDayTime,
             Arrow::Dictionary(_, values) => Self::of_arrow(values)?,
             Arrow::List(item) | Arrow::LargeList(item) | Arrow::FixedSizeList(item, _) => {

@@ -12,8 +12,7 @@ use datafusion::common::{Result, exec_datafusion_err, not_impl_err};
 /// Appends the text of one row, which must not be NULL.
 pub type Renderer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) -> Result<()> + 'a>;
 
-const NANOS_PER_SECOND: i128 = 1_000_000_000;
-const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
+const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
 pub fn renderer(array: &dyn Array) -> Result<Renderer<'_>> {
     Ok(match array.data_type() {
@@ -29,6 +28,7 @@ pub fn renderer(array: &dyn Array) -> Result<Renderer<'_>> {
             each(array.as_primitive::<Decimal128Type>(), |value, out| decimal(value, *scale as usize, out))
         }
         DataType::Utf8 => each(array.as_string::<i32>(), |value, out| Ok(out.write_all(value.as_bytes())?)),
+        DataType::Utf8View => each(array.as_string_view(), |value, out| Ok(out.write_all(value.as_bytes())?)),
         DataType::Binary => {
             each(array.as_binary::<i32>(), |value, out| Ok(out.write_all(String::from_utf8_lossy(value).as_bytes())?))
         }
@@ -37,12 +37,6 @@ pub fn renderer(array: &dyn Array) -> Result<Renderer<'_>> {
             each(array.as_primitive::<TimestampMicrosecondType>(), |micros, out| timestamp(micros, zone.is_some(), out))
         }
         DataType::Interval(IntervalUnit::YearMonth) => each(array.as_primitive::<IntervalYearMonthType>(), year_month),
-        DataType::Interval(IntervalUnit::MonthDayNano) => {
-            each(array.as_primitive::<IntervalMonthDayNanoType>(), |value, out| match value.months {
-                0 => day_time(i128::from(value.days) * NANOS_PER_DAY + i128::from(value.nanoseconds), out),
-                _ => not_impl_err!("an interval of both months and days in a result"),
-            })
-        }
         DataType::Duration(TimeUnit::Microsecond) => {
             each(array.as_primitive::<DurationMicrosecondType>(), |micros, out| {
                 day_time(i128::from(micros) * 1000, out)
@@ -65,7 +59,7 @@ pub fn renderer(array: &dyn Array) -> Result<Renderer<'_>> {
         DataType::Struct(fields) => {
             let values = array.as_struct().columns().iter().map(|column| nested(column)).collect::<Result<Vec<_>>>()?;
             Box::new(move |row, out| {
-                separated(*b"{}", fields.iter().zip(&values), out, |(field, value), out| {
+                separated(*b"{}", b",", fields.iter().zip(&values), out, |(field, value), out| {
                     json_string(field.name(), out)?;
                     out.push(b':');
                     value(row, out)
@@ -102,11 +96,12 @@ fn each<'a, A: ArrayAccessor + 'a>(array: A, write: impl Fn(A::Item, &mut Vec<u8
 }
 
 fn sequence<'a>(brackets: [u8; 2], offsets: &'a [i32], item: Renderer<'a>) -> Renderer<'a> {
-    Box::new(move |row, out| separated(brackets, offsets[row] as usize..offsets[row + 1] as usize, out, &item))
+    Box::new(move |row, out| separated(brackets, b",", offsets[row] as usize..offsets[row + 1] as usize, out, &item))
 }
 
-fn separated<T>(
+pub(crate) fn separated<T>(
     [open, close]: [u8; 2],
+    separator: &[u8],
     items: impl Iterator<Item = T>,
     out: &mut Vec<u8>,
     write: impl Fn(T, &mut Vec<u8>) -> Result<()>,
@@ -114,7 +109,7 @@ fn separated<T>(
     out.push(open);
     for (index, item) in items.enumerate() {
         if index > 0 {
-            out.push(b',');
+            out.extend(separator);
         }
         write(item, out)?;
     }
@@ -142,7 +137,7 @@ fn sign(negative: bool, out: &mut Vec<u8>) {
 }
 
 /// As Java writes it: `1.0`, `0.001`, `1.0E-4`, `1.2E7`.
-fn float<T: Into<f64> + LowerExp + std::fmt::Debug + Copy>(value: T, out: &mut Vec<u8>) -> Result<()> {
+pub(crate) fn float<T: Into<f64> + LowerExp + std::fmt::Debug + Copy>(value: T, out: &mut Vec<u8>) -> Result<()> {
     let wide: f64 = value.into();
     if wide.is_infinite() {
         sign(wide < 0.0, out);
@@ -172,6 +167,7 @@ fn date(days: i32, out: &mut Vec<u8>) -> Result<()> {
     let date =
         date32_to_datetime(days).ok_or_else(|| exec_datafusion_err!("A date {days} days from 1970 is out of range"))?;
     sign(date.year() < 0, out);
+    out.extend((date.year() > 9999).then_some(b'+'));
     padded(date.year().unsigned_abs(), 4, out);
     for part in [date.month(), date.day()] {
         out.push(b'-');

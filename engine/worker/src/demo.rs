@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::RecordBatchReader;
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::logical_expr::LogicalPlanBuilder;
-use skep_dialect::{CreateTable, Name, Notes, Partitioning, Planned};
+use skep_dialect::{CreateTable, HiveType, Name, Notes, Partitioning, Planned};
 use skep_idl::link::{Context, SessionState};
 use skep_idl::tcli::TProtocolVersion;
 use tpchgen::distribution::Distributions;
@@ -56,9 +56,11 @@ pub async fn create(engine: Arc<Engine>) -> Result<()> {
 
 fn as_query(rows: Box<dyn RecordBatchReader>) -> Result<Planned> {
     let schema = rows.schema();
-    let names = schema.fields().iter().map(|field| field.name().clone()).collect();
+    let columns =
+        schema.fields().iter().map(|field| Ok((field.name().clone(), HiveType::of_arrow(field.data_type())?)));
+    let columns = columns.collect::<Result<_>>()?;
     let table = MemTable::try_new(schema, vec![rows.collect::<std::result::Result<_, _>>()?])?;
-    Ok(Planned { plan: LogicalPlanBuilder::scan("rows", provider_as_source(Arc::new(table)), None)?.build()?, names })
+    Ok(Planned { plan: LogicalPlanBuilder::scan("rows", provider_as_source(Arc::new(table)), None)?.build()?, columns })
 }
 
 macro_rules! table {

@@ -53,6 +53,8 @@ impl Engine {
         config.options_mut().execution.skip_physical_aggregate_schema_check = true;
         skep_optimizer::configure(config.options_mut());
         let datafusion = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime);
+        // The binder has made every cast, and DataFusion's own rules for them are not Spark's.
+        let datafusion = datafusion.with_analyzer_rules(Vec::new());
 
         Ok(Self {
             storage,

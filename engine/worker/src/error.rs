@@ -1,9 +1,7 @@
 //! Why an operation failed, and the one place where that becomes a Hive status.
 
 use arrow::error::ArrowError;
-use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
-use skep_dialect::suggestion;
 use skep_idl::tcli::TStatus;
 
 #[derive(Debug, thiserror::Error)]
@@ -71,7 +69,9 @@ fn of_dialect(error: &skep_dialect::Error) -> TStatus {
         }
         // Not 0A000, on which connection pools evict.
         Invalid(_) | Unsupported(_) => semantic("42000", 40000, error),
-        TooLarge | TooManyTokens | TooDeep => semantic("54001", 40000, error),
+        NoSuchColumn(_) => semantic("42000", 10004, error),
+        AmbiguousColumn(_) => semantic("42000", 10007, error),
+        TooLarge | TooManyTokens | TooDeep | TooManyParts => semantic("54001", 40000, error),
         Planning(error) => of_engine(error),
     }
 }
@@ -99,8 +99,8 @@ fn of_engine(error: &DataFusionError) -> TStatus {
     match error.find_root() {
         External(cause) if let Some(ours) = cause.downcast_ref::<Error>() => ours.to_status(),
         External(cause) if let Some(ours) = cause.downcast_ref::<skep_hive::Error>() => of_hive(ours),
-        SchemaError(cause, _) => of_schema(cause),
-        root @ (Plan(_) | SQL(..)) => semantic("42000", 40000, root.message()),
+        External(cause) if let Some(ours) = cause.downcast_ref() => of_dialect(ours),
+        root @ Plan(_) => semantic("42000", 40000, root.message()),
         NotImplemented(what) => semantic("42000", 40000, format!("Not supported: {what}")),
         ResourcesExhausted(what) => {
             failed(format!("The statement needs more memory than worker.memory_limit or the session allows. {what}"))
@@ -108,12 +108,6 @@ fn of_engine(error: &DataFusionError) -> TStatus {
         Internal(what) => internal(what),
         root => failed(root.message()),
     }
-}
-
-fn of_schema(error: &SchemaError) -> TStatus {
-    let SchemaError::FieldNotFound { field, valid_fields } = error else { return semantic("42000", 10007, error) };
-    let others = valid_fields.iter().map(|column| column.name.as_str()).filter(|name| *name != field.name);
-    semantic("42000", 10004, format!("Column '{}' not found{}", field.flat_name(), suggestion(&field.name, others)))
 }
 
 fn semantic(sql_state: &str, code: i32, text: impl ToString) -> TStatus {

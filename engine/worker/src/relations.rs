@@ -4,11 +4,10 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use datafusion::common::Column as PlanColumn;
-use datafusion::datasource::{ViewTable, provider_as_source};
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder, TableSource};
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::TableSource;
 use serde::{Deserialize, Serialize};
-use skep_dialect::{Name, Planned, Query, Scope, parse_query};
+use skep_dialect::{Name, Planned, Query, Scope, Source, View, parse_query, plan, plan_view};
 use skep_hive::HiveTable;
 use skep_metastore::{Column, Snapshot, Table, TableDefinition, TableId, TableKind, TableName};
 
@@ -107,10 +106,10 @@ impl Run {
         self.check_settings()?;
         let relations = self.load(query.tables.iter().map(|name| namespace.key(name)).collect()).await?;
         let (user, database) = (self.context.user.clone(), self.context.session.database.clone());
-        let scope = Scope { user, database, version: self.engine.product_version.clone() };
+        let scope = Scope::new(user, database, self.engine.product_version.clone(), self.zone()?);
         let planner =
             Planner { relations, scope, open: RefCell::new(defining.into_iter().collect()), views: RefCell::default() };
-        planner.plan(query, namespace)
+        Ok(plan(&query, &planner.scope, &|name| Ok(planner.source(name, namespace.key(name))?))?)
     }
 
     /// The relations that exist among `wanted`, and those that their views name.
@@ -153,22 +152,18 @@ struct Planner {
     scope: Scope,
     /// The views that are being planned, outermost first.
     open: RefCell<Vec<Key>>,
-    views: RefCell<HashMap<Key, Arc<dyn TableSource>>>,
+    views: RefCell<HashMap<Key, View>>,
 }
 
 impl Planner {
-    fn plan(&self, query: Query, namespace: &Namespace) -> Result<Planned> {
-        Ok(skep_dialect::plan(query, &self.scope, &|name| Ok(self.source(name, namespace.key(name))?))?)
-    }
-
-    fn source(&self, name: &Name, key: Key) -> Result<Arc<dyn TableSource>> {
+    fn source(&self, name: &Name, key: Key) -> Result<Source> {
         let (query, namespace, columns) = match self.relations.get(&key) {
             None => return Err(Error::TableNotFound(name.written.clone())),
-            Some(Relation::Table(source)) => return Ok(Arc::clone(source)),
+            Some(Relation::Table(source)) => return Ok(Source::Table(Arc::clone(source))),
             Some(Relation::View { query, namespace, columns }) => (query, namespace, columns),
         };
         if let Some(planned) = self.views.borrow().get(&key) {
-            return Ok(Arc::clone(planned));
+            return Ok(Source::View(planned.clone()));
         }
         if self.open.borrow().contains(&key) {
             return Err(Error::Invalid(format!("The view {name} would refer to itself")));
@@ -177,24 +172,16 @@ impl Planner {
             return Err(Error::Invalid(format!("Views are nested deeper than the limit of {MAX_VIEW_DEPTH}")));
         }
         self.open.borrow_mut().push(key.clone());
-        let planned = self.plan(query.clone(), namespace);
+        let planned = plan_view(query, &self.scope, &|name| Ok(self.source(name, namespace.key(name))?));
         self.open.borrow_mut().pop();
 
         // By name, so that a `*` over a table that was made anew does not shift the view's columns.
-        let plan = planned?.plan;
-        let pick = |column: &Column| {
-            let source = column.source.as_ref().unwrap_or(&column.name);
-            let found = plan.schema().qualified_field_with_unqualified_name(source).map_err(|_| {
-                Error::Invalid(format!("The view {name} is out of date: its query no longer has one column {source}"))
-            })?;
-            Ok(Expr::from(PlanColumn::from(found)).alias(&column.name))
-        };
-        let picked = columns.iter().map(pick).collect::<Result<Vec<_>>>()?;
-        let source = provider_as_source(Arc::new(ViewTable::new(
-            LogicalPlanBuilder::from(plan).project(picked)?.build()?,
-            None,
-        )));
-        self.views.borrow_mut().insert(key, Arc::clone(&source));
-        Ok(source)
+        let names =
+            columns.iter().map(|column| (column.source.as_deref().unwrap_or(&column.name), column.name.as_str()));
+        let view = planned?.select(names).map_err(|source| {
+            Error::Invalid(format!("The view {name} is out of date: its query no longer has one column {source}"))
+        })?;
+        self.views.borrow_mut().insert(key, view.clone());
+        Ok(Source::View(view))
     }
 }

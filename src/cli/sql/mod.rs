@@ -69,7 +69,7 @@ struct Shell {
 impl Shell {
     /// Stops at the first statement that fails.
     fn run_script(&mut self, text: &str) -> Result<()> {
-        // sqlparser ends a comment only at a line feed.
+        // The splitter counts lines, and ends comments, at line feeds.
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let script = script::split(&text);
         if let Some(line) = script.unclosed_line {

@@ -1,8 +1,6 @@
 //! CREATE, DROP and MSCK.
 
-use sqlparser::tokenizer::Token;
-
-use super::{Reader, types};
+use super::Reader;
 use crate::{ColumnDefinition, CreateTable, CreateView, Error, Notes, Partitioning, Result, Statement};
 
 /// Hive's limit.
@@ -46,7 +44,7 @@ impl Reader<'_> {
     }
 
     fn create(&mut self) -> Result<Statement> {
-        let start = self.location();
+        let start = self.offset();
         let or_replace = self.words("or replace");
         let temporary = self.any_words(&["temporary", "temp"]);
         let external = self.words("external");
@@ -60,7 +58,7 @@ impl Reader<'_> {
         } else {
             self.identifier()?;
         }
-        Err(Error::unsupported_at(format!("CREATE {}", self.text_since(start).to_uppercase()), start))
+        Err(Error::unsupported_at(format!("CREATE {}", self.text_since(start).to_uppercase()), self.position(start)))
     }
 
     fn create_view(&mut self, or_replace: bool, temporary: bool) -> Result<Statement> {
@@ -80,7 +78,7 @@ impl Reader<'_> {
         if !self.words("as") {
             return self.expected("AS");
         }
-        let start = self.location();
+        let start = self.offset();
         let query = self.query()?;
         let query_text = self.text_since(start).to_owned();
         let view = CreateView { name, temporary, or_replace, if_not_exists, columns, notes, query, query_text };
@@ -100,20 +98,17 @@ impl Reader<'_> {
         check_new_name(&table.name.table)?;
 
         let mut seen = Vec::new();
-        while let (at, Some(clause)) = (self.location(), self.table_clause(&mut table)?) {
+        while let (at, Some(clause)) = (self.offset(), self.table_clause(&mut table)?) {
             if seen.contains(&clause) {
-                return Err(Error::Syntax(format!("The table's {clause} is given twice{at}")));
+                return Err(Error::Syntax(format!("The table's {clause} is given twice{}", self.position(at))));
             }
             seen.push(clause);
         }
         let others = ["clustered", "distributed", "engine", "like", "options", "row", "skewed", "stored"];
         if others.iter().any(|word| self.at(word)) {
-            return self.refuse(&format!(
-                "the {} clause of CREATE TABLE",
-                self.parser.peek_token().to_string().to_uppercase()
-            ));
+            return self.refuse(&format!("the {} clause of CREATE TABLE", self.text(0).to_uppercase()));
         }
-        if self.words("as") || self.at_query() {
+        if self.words("as") || self.at_query(0) {
             table.query = Some(self.query()?);
         }
         if external && table.location.is_none() {
@@ -130,12 +125,12 @@ impl Reader<'_> {
     fn table_clause(&mut self, table: &mut CreateTable) -> Result<Option<&'static str>> {
         Ok(Some(if self.any_words(&["using", "stored as"]) {
             if !self.words("parquet") {
-                return self.refuse(&format!("the table format {}; only Parquet is", self.parser.peek_token()));
+                return self.refuse(&format!("the table format {}; only Parquet is", self.text(0)));
             }
             "format"
         } else if self.words("partitioned by") {
-            table.partitioning = match self.parser.peek_nth_token_ref(2).token {
-                Token::Comma | Token::RParen => Partitioning::Existing(self.list(Self::identifier)?),
+            table.partitioning = match self.text(2) {
+                "," | ")" => Partitioning::Existing(self.list(Self::identifier)?),
                 _ => Partitioning::Added(self.list(Self::column)?),
             };
             "partitioning"
@@ -154,7 +149,7 @@ impl Reader<'_> {
     }
 
     fn column(&mut self) -> Result<ColumnDefinition> {
-        let (name, data_type) = (self.identifier()?, types::parse(&mut self.parser)?);
+        let (name, data_type) = (self.identifier()?, self.data_type()?);
         if ["not", "default", "primary", "unique", "check", "constraint"].iter().any(|word| self.at(word)) {
             return self.refuse("constraints and defaults on columns");
         }
@@ -163,10 +158,6 @@ impl Reader<'_> {
 
     fn comment(&mut self) -> Result<Option<String>> {
         self.words("comment").then(|| self.string()).transpose()
-    }
-
-    fn optional_list<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        if self.parser.peek_token_ref().token == Token::LParen { self.list(item) } else { Ok(Vec::new()) }
     }
 }
 

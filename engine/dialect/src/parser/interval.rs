@@ -1,88 +1,116 @@
 //! Interval literals: `INTERVAL 3 MONTHS`, `INTERVAL '1 day 2 hours'`, `INTERVAL '1 02:03' DAY TO MINUTE`.
 
-use sqlparser::ast::Expr;
-use sqlparser::keywords::Keyword;
-use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::Token;
+use datafusion::common::ScalarValue;
 
-use crate::hook::Hook;
+use super::Reader;
+use super::lexer::Kind;
+use crate::ast::Expr;
+use crate::{Error, Result};
 
 const SECOND: i64 = 1_000_000;
 
-/// Each unit's name, and its size in months or in microseconds. A range runs over neighbours in this list.
-const UNITS: [(&str, Hook, i64); 9] = [
-    ("year", Hook::Months, 12),
-    ("month", Hook::Months, 1),
-    ("week", Hook::Micros, 7 * 86_400 * SECOND),
-    ("day", Hook::Micros, 86_400 * SECOND),
-    ("hour", Hook::Micros, 3600 * SECOND),
-    ("minute", Hook::Micros, 60 * SECOND),
-    ("second", Hook::Micros, SECOND),
-    ("millisecond", Hook::Micros, 1000),
-    ("microsecond", Hook::Micros, 1),
+/// Each unit's name and size: the first two in months, the rest in microseconds. A range runs over neighbours.
+const UNITS: [(&str, i64); 9] = [
+    ("year", 12),
+    ("month", 1),
+    ("week", 7 * 86_400 * SECOND),
+    ("day", 86_400 * SECOND),
+    ("hour", 3600 * SECOND),
+    ("minute", 60 * SECOND),
+    ("second", SECOND),
+    ("millisecond", 1000),
+    ("microsecond", 1),
 ];
+const MONTH: usize = 1;
+const DAY: usize = 3;
 
-pub fn parse(parser: &mut Parser) -> Result<Expr, ParserError> {
-    let start = parser.next_token().span.start;
-    let invalid = || {
-        let rule = "it needs whole numbers of years and months, or of days down to seconds, each with its unit";
-        ParserError::ParserError(format!("Invalid interval{start}: {rule}"))
-    };
-    let first = amount(parser).ok_or_else(invalid)?;
-    let parts = match unit(parser) {
-        None => spelled_out(&first),
-        Some(from) if parser.parse_keyword(Keyword::TO) => unit(parser).and_then(|to| range(&first, from, to)),
-        Some(first_unit) => {
-            let mut parts = vec![(first, first_unit)];
-            while let Some(part) = parser.maybe_parse(|p| amount(p).zip(unit(p)).ok_or_else(invalid))? {
-                parts.push(part);
-            }
-            Some(parts)
+/// Amounts, each with its place in `UNITS`.
+type Parts = Vec<(String, usize)>;
+
+impl Reader<'_> {
+    /// Whether INTERVAL here begins a value, and is not a column's name.
+    pub(super) fn at_interval(&self) -> bool {
+        self.at("interval")
+            && (self.is(1, "(")
+                || matches!(self.peek(1).kind, Kind::Number | Kind::String)
+                || self.has_amount_and_unit(1))
+    }
+
+    pub(super) fn interval(&mut self) -> Result<Expr> {
+        let at = self.offset();
+        self.expect("interval")?;
+        let count = self.at("(").then(|| self.parenthesized(Self::expression)).transpose()?;
+        let parts =
+            if count.is_some() { self.unit().map(|unit| vec![("1".into(), unit)]) } else { self.interval_parts() };
+        let Some(value) = parts.and_then(total) else {
+            let rule = "it needs whole numbers of years and months, or of days down to seconds, each with its unit";
+            return Err(Error::Syntax(format!("Invalid interval{}: {rule}", self.position(at))));
+        };
+        Ok(count.into_iter().fold(Expr::literal(value, at), |unit, count| Expr::call("*", [unit, count], at)))
+    }
+
+    fn interval_parts(&mut self) -> Option<Parts> {
+        let first = self.amount()?;
+        let Some(unit) = self.unit() else { return spelled_out(&first) };
+        if self.words("to") {
+            return range(&first, unit, self.unit()?);
         }
-    };
-    parts.and_then(total).ok_or_else(invalid)
-}
+        let mut parts = vec![(first, unit)];
+        while self.has_amount_and_unit(0) {
+            parts.push((self.amount()?, self.unit()?));
+        }
+        Some(parts)
+    }
 
-fn amount(parser: &mut Parser) -> Option<String> {
-    let negative = !parser.consume_token(&Token::Plus) && parser.consume_token(&Token::Minus);
-    let (Token::Number(text, _) | Token::SingleQuotedString(text)) = parser.next_token().token else { return None };
-    Some(match (negative, text.trim().strip_prefix('-')) {
-        (false, _) => text.trim().to_owned(),
-        (true, Some(positive)) => positive.to_owned(),
-        (true, None) => format!("-{}", text.trim()),
-    })
-}
+    fn has_amount_and_unit(&self, ahead: usize) -> bool {
+        let amount = ahead + usize::from(self.is(ahead, "-") || self.is(ahead, "+"));
+        matches!(self.peek(amount).kind, Kind::Number | Kind::String) && unit_named(self.text(amount + 1)).is_some()
+    }
 
-fn unit(parser: &mut Parser) -> Option<usize> {
-    let Token::Word(word) = &parser.peek_token_ref().token else { return None };
-    unit_named(&word.value).inspect(|_| parser.advance_token())
+    fn amount(&mut self) -> Option<String> {
+        let negative = !self.words("+") && self.words("-");
+        let text = self.optional(Kind::Number).or_else(|| self.optional_string())?;
+        Some(match (negative, text.trim().strip_prefix('-')) {
+            (false, _) => text.trim().to_owned(),
+            (true, Some(positive)) => positive.to_owned(),
+            (true, None) => format!("-{}", text.trim()),
+        })
+    }
+
+    fn unit(&mut self) -> Option<usize> {
+        let unit = unit_named(self.text(0))?;
+        self.take_text();
+        Some(unit)
+    }
 }
 
 fn unit_named(name: &str) -> Option<usize> {
-    UNITS.iter().position(|(unit, ..)| name.strip_suffix(['s', 'S']).unwrap_or(name).eq_ignore_ascii_case(unit))
+    UNITS.iter().position(|(unit, _)| name.strip_suffix(['s', 'S']).unwrap_or(name).eq_ignore_ascii_case(unit))
 }
 
-fn spelled_out(text: &str) -> Option<Vec<(String, usize)>> {
+fn spelled_out(text: &str) -> Option<Parts> {
     let words: Vec<_> = text.split_whitespace().collect();
     words.chunks(2).map(|pair| Some((pair[0].to_owned(), unit_named(pair.get(1)?)?))).collect()
 }
 
-fn range(text: &str, from: usize, to: usize) -> Option<Vec<(String, usize)>> {
+fn range(text: &str, from: usize, to: usize) -> Option<Parts> {
     let (sign, text) = text.strip_prefix('-').map_or(("", text), |rest| ("-", rest));
     let amounts: Vec<_> = text.split(['-', ' ', ':']).map(|amount| format!("{sign}{amount}")).collect();
     (amounts.len() == (from..=to).count()).then(|| amounts.into_iter().zip(from..).collect())
 }
 
-fn total(parts: Vec<(String, usize)>) -> Option<Expr> {
-    let (_, kind, _) = UNITS[parts.first()?.1];
-    let mut total = 0_i64;
-    for (amount, unit) in parts {
-        let (_, _, size) = Some(UNITS[unit]).filter(|unit| unit.1 == kind)?;
-        let value = match amount.split_once('.') {
-            Some((whole, fraction)) if size == SECOND => format!("{whole}{fraction:0<6.6}").parse().ok()?,
-            _ => amount.parse::<i64>().ok()?.checked_mul(size)?,
-        };
-        total = total.checked_add(value)?;
+fn total(parts: Parts) -> Option<ScalarValue> {
+    let units = || parts.iter().map(|(_, unit)| *unit);
+    let total = parts.iter().try_fold(0_i64, |total, (amount, unit)| {
+        total.checked_add(match (amount.split_once('.'), UNITS[*unit].1) {
+            (Some((whole, fraction)), SECOND) => format!("{whole}{fraction:0<6.6}").parse().ok()?,
+            (_, size) => amount.parse::<i64>().ok()?.checked_mul(size)?,
+        })
+    })?;
+    match (units().min()?, units().max()?) {
+        (_, ..=MONTH) => Some(ScalarValue::IntervalYearMonth(Some(total.try_into().ok()?))),
+        (..=MONTH, _) => None,
+        (_, ..=DAY) => Some(ScalarValue::DurationSecond(Some(total / SECOND))),
+        _ => Some(ScalarValue::DurationMicrosecond(Some(total))),
     }
-    Some(kind.literal(total))
 }

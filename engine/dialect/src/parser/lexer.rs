@@ -1,121 +1,159 @@
-//! Text to tokens: names in lower case, and strings and numbers as Spark reads them.
+//! Text to tokens. White space and comments, hints among them, are left out.
 
-use std::collections::BTreeMap;
-use std::str::Chars;
+use std::fmt;
+use std::ops::Range;
 
-use sqlparser::ast::Ident;
-use sqlparser::keywords::Keyword;
-use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
-
-use super::grammar::Grammar;
+use super::escapes::unescape;
 use crate::literal::SUFFIXES;
 use crate::{Error, MAX_STATEMENT_SIZE, MAX_TOKENS, Result};
 
-/// How the words that were lowered had been written, by where they start.
-#[derive(Debug, Default)]
-pub struct Spellings(BTreeMap<Location, String>);
+#[derive(Debug, PartialEq, Eq)]
+pub enum Kind {
+    Word,
+    /// A name in backticks.
+    Quoted,
+    String,
+    Number,
+    Symbol,
+    End,
+}
 
-impl Spellings {
-    pub fn of<'a>(&'a self, name: &'a Ident) -> &'a str {
-        self.0.get(&name.span.start).unwrap_or(&name.value)
+#[derive(Debug)]
+pub struct Token {
+    pub kind: Kind,
+    /// A word or number in lower case, or what is between the quotes.
+    pub value: String,
+    pub span: Range<usize>,
+}
+
+/// An offset into a statement. It reads ` at Line: 1, Column: 8`, which Hue and others look for.
+#[derive(Clone, Copy)]
+pub struct Position<'a>(pub &'a str, pub usize);
+
+impl fmt::Display for Position<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let before = &self.0[..self.1];
+        let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+        write!(f, " at Line: {}, Column: {column}", before.matches('\n').count() + 1)
     }
 }
 
-/// The tokens, without white space or comments.
-pub fn tokenize(sql: &str) -> Result<(Vec<TokenWithSpan>, Spellings)> {
+/// The longest first. `>>` is not one, since it also ends two types.
+const SYMBOLS: [&str; 14] = ["<=>", "<=", ">=", "<>", "!=", "==", "||", "->", "=>", "::", "<<", "!<", "!>", "|>"];
+
+/// The last token is the end.
+pub fn tokenize(sql: &str) -> Result<Vec<Token>> {
     if sql.len() > MAX_STATEMENT_SIZE {
         return Err(Error::TooLarge);
     }
-    let raw = Tokenizer::new(&Grammar::default(), sql).with_unescape(false).tokenize_with_location();
-    let raw = raw.map_err(|error| Error::Syntax(error.to_string()))?;
-
-    let (mut tokens, mut spellings) = (Vec::<TokenWithSpan>::new(), Spellings::default());
-    for TokenWithSpan { token, span } in raw {
-        let token = match token {
-            Token::Whitespace(_) => continue,
-            Token::SingleQuotedString(text) => Token::SingleQuotedString(unescape(&text, '\'')),
-            Token::DoubleQuotedString(text) => Token::SingleQuotedString(unescape(&text, '"')),
-            Token::Number(digits, true) => Token::Number(digits + "l", false),
-            Token::Word(mut word) => {
-                let mut written = word.value.replace("``", "`");
-                let mut span = span;
-                if let Some(before) = tokens.last_mut()
-                    && before.span.end == span.start
-                    && word.quote_style.is_none()
-                    && let Token::Number(digits, _) = &mut before.token
-                {
-                    // sqlparser would take the letters for an alias.
-                    if SUFFIXES.iter().any(|suffix| suffix.eq_ignore_ascii_case(&written)) {
-                        digits.push_str(&written.to_lowercase());
-                        continue;
-                    }
-                    if digits.contains('.') {
-                        return Err(Error::Syntax(format!("{digits}{written} is not a number{}", before.span.start)));
-                    }
-                    written.insert_str(0, digits);
-                    (span.start, word.keyword) = (before.span.start, Keyword::NoKeyword);
-                    tokens.pop();
-                }
-                word.value = written.to_lowercase();
-                if word.value != written {
-                    spellings.0.insert(span.start, written);
-                }
-                tokens.push(TokenWithSpan::new(Token::Word(word), span));
-                continue;
-            }
-            other => other,
-        };
-        tokens.push(TokenWithSpan::new(token, span));
-    }
-    if tokens.len() > MAX_TOKENS { Err(Error::TooManyTokens) } else { Ok((tokens, spellings)) }
-}
-
-fn unescape(text: &str, quote: char) -> String {
-    // In UTF-16, since Java's escapes write a character beyond the first plane as two halves.
-    let mut units = Vec::with_capacity(text.len());
-    let mut chars = text.chars();
-    while let Some(mut c) = chars.next() {
-        if c == quote {
-            chars.next();
-        } else if c == '\\' {
-            if let Some(code) = numeric_escape(&mut chars) {
-                match char::from_u32(code) {
-                    Some(c) => units.extend_from_slice(c.encode_utf16(&mut [0; 2])),
-                    None => units.push(code as u16),
-                }
-                continue;
-            }
-            c = match chars.next().unwrap_or('\\') {
-                '0' => '\0',
-                'b' => '\u{8}',
-                'n' => '\n',
-                'r' => '\r',
-                't' => '\t',
-                'Z' => '\u{1a}',
-                // LIKE needs these two to keep their backslash.
-                wildcard @ ('%' | '_') => {
-                    units.push(u16::from(b'\\'));
-                    wildcard
-                }
-                other => other,
-            };
+    let (mut tokens, mut start) = (Vec::<Token>::new(), 0);
+    while tokens.len() <= MAX_TOKENS {
+        let rest =
+            after_comments(&sql[start..]).map_err(|rest| unclosed("comment", Position(sql, sql.len() - rest.len())))?;
+        start = sql.len() - rest.len();
+        if rest.is_empty() {
+            tokens.push(Token { kind: Kind::End, value: String::new(), span: start..start });
+            return Ok(tokens);
         }
-        units.extend_from_slice(c.encode_utf16(&mut [0; 2]));
+        let follows_name =
+            tokens.last().is_some_and(|last| last.span.end == start && matches!(last.kind, Kind::Word | Kind::Quoted));
+        let (kind, value, length) = token(rest, follows_name, Position(sql, start))?;
+        tokens.push(Token { kind, value, span: start..start + length });
+        start += length;
     }
-    String::from_utf16_lossy(&units)
+    Err(Error::TooManyTokens)
 }
 
-/// Reads what follows the backslash in `\uXXXX`, `\UXXXXXXXX` or an octal `\001`.
-fn numeric_escape(chars: &mut Chars<'_>) -> Option<u32> {
-    let rest = chars.as_str();
-    let (digits, radix) = match rest.as_bytes().first()? {
-        b'u' => (1..5, 16),
-        b'U' => (1..9, 16),
-        b'0' | b'1' => (0..3, 8),
-        _ => return None,
-    };
-    let end = digits.end;
-    let code = rest.get(digits)?.chars().try_fold(0, |code, digit| Some(code * radix + digit.to_digit(radix)?))?;
-    (code <= char::MAX as u32).then(|| *chars = rest[end..].chars())?;
-    Some(code)
+fn unclosed(what: &str, position: Position) -> Error {
+    Error::Syntax(format!("Unterminated {what}{position}"))
+}
+
+/// Comments nest. The error is the text from one that is not closed.
+pub fn after_comments(mut text: &str) -> std::result::Result<&str, &str> {
+    loop {
+        text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        if text.starts_with("--") {
+            text = text.trim_start_matches(|c| c != '\n' && c != '\r');
+        } else if text.starts_with("/*") {
+            let (mut depth, mut end) = (1, 2);
+            while depth > 0 {
+                (depth, end) = match text.as_bytes().get(end..end + 2).ok_or(text)? {
+                    b"/*" => (depth + 1, end + 2),
+                    b"*/" => (depth - 1, end + 2),
+                    _ => (depth, end + 1),
+                };
+            }
+            text = &text[end..];
+        } else {
+            return Ok(text);
+        }
+    }
+}
+
+fn token(text: &str, follows_name: bool, position: Position) -> Result<(Kind, String, usize)> {
+    let quoted =
+        |text, has_escapes| quoted_length(text, has_escapes).ok_or_else(|| unclosed("string or quoted name", position));
+    Ok(match *text.as_bytes() {
+        [quote @ (b'\'' | b'"'), ..] => {
+            let length = quoted(text, true)?;
+            (Kind::String, unescape(&text[1..length - 1], quote.into()), length)
+        }
+        [b'r' | b'R', quote @ (b'\'' | b'"'), ..] => {
+            let length = text[2..].find(char::from(quote)).ok_or_else(|| unclosed("string", position))?;
+            (Kind::String, text[2..][..length].to_owned(), length + 3)
+        }
+        [b'`', ..] => {
+            let length = quoted(text, false)?;
+            (Kind::Quoted, text[1..length - 1].replace("``", "`"), length)
+        }
+        [b'0'..=b'9', ..] => number_or_word(text, position)?,
+        [b'.', b'0'..=b'9', ..] if !follows_name => number_or_word(text, position)?,
+        _ if let length @ 1.. = word_length(text) => (Kind::Word, text[..length].to_lowercase(), length),
+        _ => {
+            let length = SYMBOLS
+                .iter()
+                .find(|symbol| text.starts_with(**symbol))
+                .map_or(text.ceil_char_boundary(1), |symbol| symbol.len());
+            (Kind::Symbol, text[..length].to_owned(), length)
+        }
+    })
+}
+
+fn word_length(text: &str) -> usize {
+    text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len())
+}
+
+/// With both quotes. A doubled quote is part of the content.
+fn quoted_length(text: &str, has_escapes: bool) -> Option<usize> {
+    let (bytes, mut end) = (text.as_bytes(), 1);
+    loop {
+        end += match *bytes.get(end)? {
+            b'\\' if has_escapes => 2,
+            byte if byte != bytes[0] => 1,
+            _ if bytes.get(end + 1) == Some(&bytes[0]) => 2,
+            _ => return Some(end + 1),
+        };
+    }
+}
+
+/// A name may begin with digits.
+fn number_or_word(text: &str, position: Position) -> Result<(Kind, String, usize)> {
+    let digits_from = |start: usize| start + text[start..].bytes().take_while(u8::is_ascii_digit).count();
+    let mut end = digits_from(0);
+    if text[end..].starts_with('.') {
+        end = digits_from(end + 1);
+    }
+    match text.as_bytes()[end..] {
+        [b'e' | b'E', b'0'..=b'9', ..] | [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..] => end = digits_from(end + 2),
+        _ => {}
+    }
+    let length = end + word_length(&text[end..]);
+    let value = text[..length].to_lowercase();
+    if end == length || SUFFIXES.contains(&&value[end..]) {
+        Ok((Kind::Number, value, length))
+    } else if word_length(text) == length {
+        Ok((Kind::Word, value, length))
+    } else {
+        Err(Error::Syntax(format!("{:.100} is not a number{position}", &text[..length])))
+    }
 }

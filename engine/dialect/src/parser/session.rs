@@ -1,7 +1,10 @@
 //! USE, SET and RESET.
 
+use itertools::Itertools;
+
 use super::Reader;
-use crate::{Error, Result, Statement};
+use super::lexer::after_comments;
+use crate::{Error, Result, Statement, TIME_ZONE};
 
 impl Reader<'_> {
     pub(super) fn use_database(&mut self) -> Result<Statement> {
@@ -15,7 +18,7 @@ impl Reader<'_> {
 
 /// SET and RESET take the rest of the statement as it stands, which need not be made of SQL tokens.
 pub fn parse_setting(sql: &str) -> Result<Option<Statement>> {
-    let sql = after_comments(sql);
+    let sql = after_comments(sql).unwrap_or_default();
     let (verb, rest) = sql.split_at(sql.find(|c: char| c.is_whitespace() || c == ';').unwrap_or(sql.len()));
     let rest = rest.trim_end_matches(|c: char| c.is_whitespace() || c == ';').trim_start();
     let optional_key = || (!rest.is_empty()).then(|| key(rest)).transpose();
@@ -28,6 +31,8 @@ pub fn parse_setting(sql: &str) -> Result<Option<Statement>> {
         return Err(Error::Unsupported(
             "a second statement in one call; put a value with a semicolon in quotes".into(),
         ));
+    } else if let Some(zone) = time_zone(rest) {
+        Statement::Set { key: TIME_ZONE.into(), value: zone.into() }
     } else if rest == "-v" {
         Statement::ShowSettings { key: None, with_defaults: true }
     } else if let Some((name, value)) = rest.split_once('=') {
@@ -35,6 +40,12 @@ pub fn parse_setting(sql: &str) -> Result<Option<Statement>> {
     } else {
         Statement::ShowSettings { key: optional_key()?, with_defaults: false }
     }))
+}
+
+/// The zone in `TIME ZONE 'Asia/Tokyo'` or `TIME ZONE LOCAL`.
+fn time_zone(text: &str) -> Option<&str> {
+    let [time, zone, name] = text.split_whitespace().collect_array()?;
+    (time.eq_ignore_ascii_case("time") && zone.eq_ignore_ascii_case("zone")).then(|| name.trim_matches(['\'', '"']))
 }
 
 /// A semicolon inside a word, as in a JDBC URL, is part of the value.
@@ -50,17 +61,5 @@ fn key(text: &str) -> Result<String> {
             Err(Error::Unsupported(format!("SET {key}; a setting is changed with SET key=value")))
         }
         key => Ok(key.to_owned()),
-    }
-}
-
-fn after_comments(mut sql: &str) -> &str {
-    loop {
-        sql = sql.trim_start();
-        let end = match sql.get(..2) {
-            Some("--") => "\n",
-            Some("/*") => "*/",
-            _ => return sql,
-        };
-        sql = sql[2..].split_once(end).map_or("", |(_, rest)| rest);
     }
 }

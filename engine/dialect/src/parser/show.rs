@@ -13,7 +13,7 @@ impl Reader<'_> {
             self.show_tables(true)?
         } else if self.words("show partitions") {
             Show::Partitions { table: self.name()?, filter: self.partition_spec()? }
-        } else if self.words("show functions") {
+        } else if self.any_words(&["show functions", "show all functions", "show system functions"]) {
             Show::Functions { pattern: self.pattern()? }
         } else if self.any_words(&["describe", "desc"]) {
             self.describe()?
@@ -32,8 +32,13 @@ impl Reader<'_> {
             self.words("extended");
             return Ok(Show::Database(self.identifier()?));
         }
+        if self.words("function") {
+            let extended = self.words("extended");
+            let name = self.optional_string().unwrap_or_else(|| self.take_text().trim_matches('`').to_owned());
+            return Ok(Show::Function { name: name.to_lowercase(), extended });
+        }
         self.words("table");
-        if let Some(word) = ["extended", "function", "query"].into_iter().find(|word| self.at(word)) {
+        if let Some(word) = ["extended", "query"].into_iter().find(|word| self.at(word)) {
             return self.refuse(&format!("DESCRIBE {}", word.to_uppercase()));
         }
         let formatted = self.words("formatted");

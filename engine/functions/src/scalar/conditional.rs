@@ -1,77 +1,149 @@
-use arrow::array::{ArrayRef, AsArray, new_empty_array};
+//! Functions that choose among their arguments.
+
+use arrow::array::Array;
+use arrow::compute::interleave;
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{Result, ScalarValue, exec_err, plan_err};
-use datafusion::functions::core::{coalesce, greatest, least, nullif};
-use datafusion::logical_expr::{Expr, lit, when};
+use datafusion::common::{DataFusionError, Result, ScalarValue, plan_datafusion_err};
+use datafusion::logical_expr::{Case, Expr};
+use itertools::Itertools;
 
-use super::{Entry, MANY, exactly, unified};
-use crate::Argument;
-use crate::Meeting::{Alternatives, Operands};
-use crate::kernel::Kernel;
+use crate::Typed;
+use crate::call::Call;
+use crate::coercion::wider_type_of_kind;
+use crate::kernel::Batch;
+use crate::pool::sort_keys;
+use crate::registry::{Definition, define};
+use crate::types::{self, BOOLEAN, DOUBLE, STRING};
 
-pub const FUNCTIONS: &[Entry] = &[
-    (&["coalesce"], 1..=MANY, first_not_null),
-    (&["greatest"], 2..=MANY, |arguments| unified(greatest(), Operands, arguments)),
-    (&["if"], 3..=3, choose),
-    (&["isnotnull"], 1..=1, |arguments| exactly(arguments).map(|[value]| value.expr.is_not_null())),
-    (&["isnull"], 1..=1, |arguments| exactly(arguments).map(|[value]| value.expr.is_null())),
-    (&["least"], 2..=MANY, |arguments| unified(least(), Operands, arguments)),
-    (&["nullif"], 2..=2, null_if_equal),
-    (&["nvl", "ifnull"], 2..=2, first_not_null),
-    (&["raise_error"], 1..=1, raise_error),
+pub const FUNCTIONS: &[Definition] = &[
+    define("case when(condition, value[, ...])", "The value of the first condition that holds, else the last.", case),
+    define("if(condition, then, otherwise)", "The second argument if the first is true, else the third.", case),
+    define("coalesce(x, ...)", "The first argument that is not NULL.", coalesce),
+    define("nvl ifnull(x, fallback)", "x, or the fallback if x is NULL.", coalesce),
+    define("nvl2(x, present, absent)", "The second argument if x is not NULL, else the third.", |mut call| {
+        call.arguments[0] = Typed::boolean(call.take(0).expr.is_not_null());
+        case(call)
+    }),
+    define("nullif(x, y)", "NULL if x equals y, else x.", null_if),
+    define("nullifzero(x)", "NULL if x is 0, else x.", |mut call| {
+        call.arguments.push(Typed::literal(0));
+        null_if(call)
+    }),
+    define("zeroifnull(x)", "0 if x is NULL, else x.", |mut call| {
+        call.arguments.push(Typed::literal(0));
+        coalesce(call)
+    }),
+    define("isnan(x)", "Whether x is NaN.", rows!(|x: Option<f64>| x.is_some_and(f64::is_nan))),
+    define("nanvl(x, fallback)", "x, or the fallback if x is NaN.", |call| {
+        let is_single = |a: &Typed| matches!(a.data_type, DataType::Float32 | DataType::Null);
+        let returns = if *call.type_of(0) == DataType::Float32 && is_single(&call.arguments[1]) {
+            DataType::Float32
+        } else {
+            DOUBLE
+        };
+        let context = call.context;
+        context
+            .cast(rows!(call; |x: f64, fallback: Option<f64>| if x.is_nan() { fallback } else { Some(x) })?, &returns)
+    }),
+    define("greatest(a, b, ...)", "The largest argument. NULLs are passed over.", |call| extreme(call, true)),
+    define("least(a, b, ...)", "The smallest argument. NULLs are passed over.", |call| extreme(call, false)),
+    define("raise_error(message)", "Fails the query with the message.", raise_error),
+    define(
+        "assert_true(condition[, message = 'The asserted condition is not true'])",
+        "NULL, or an error unless the condition holds.",
+        |mut call| {
+            let error = call.context.call("raise_error", [call.take(1)])?;
+            case(call.with([call.arguments[0].clone(), Typed::literal(ScalarValue::Null), error]))
+        },
+    ),
 ];
 
-/// DataFusion copies each argument but the last into a CASE, so the work doubles with each level of nesting there.
-fn first_not_null(arguments: Vec<Argument>) -> Result<Expr> {
-    const MAX_DOUBLINGS: usize = 10;
-    fn choices(expr: &Expr) -> Option<&[Expr]> {
-        let Expr::ScalarFunction(call) = expr else { return None };
-        (call.name() == "coalesce").then_some(&call.args)
-    }
-    fn doublings(expr: &Expr) -> usize {
-        let (copied, mut index, mut most) = (choices(expr).map_or(0, |choices| choices.len() - 1), 0, 0);
-        let _ = expr.apply_children(|child| {
-            (most, index) = (most.max(doublings(child) + usize::from(index < copied)), index + 1);
-            Ok(TreeNodeRecursion::Continue)
-        });
-        most
-    }
-    let arguments = Alternatives.unify(arguments)?;
-    let flat =
-        arguments.iter().flat_map(|argument| choices(&argument.expr).unwrap_or(std::slice::from_ref(&argument.expr)));
-    let call = coalesce().call(flat.cloned().collect());
-    if doublings(&call) > MAX_DOUBLINGS {
-        return plan_err!(
-            "coalesce and nvl are nested inside other calls deeper than the limit of {MAX_DOUBLINGS} levels"
-        );
-    }
-    Ok(call)
-}
-
-/// The result has the first argument's type, which DataFusion's `nullif` changes.
-fn null_if_equal(arguments: Vec<Argument>) -> Result<Expr> {
-    let [value, other] = exactly(arguments)?;
-    if value.data_type == other.data_type || [&value, &other].iter().all(|side| side.data_type.is_string()) {
-        return Ok(nullif().call(vec![value.expr, other.expr]));
-    }
-    let [left, right] = exactly(Operands.unify(vec![value.clone(), other])?)?;
-    when(left.expr.eq(right.expr), lit(ScalarValue::Null)).otherwise(value.expr)
-}
-
-fn choose(mut arguments: Vec<Argument>) -> Result<Expr> {
-    let condition = arguments.remove(0);
-    let [then, otherwise] = exactly(Alternatives.unify(arguments)?)?;
-    when(condition.expr, then.expr).otherwise(otherwise.expr)
-}
-
-fn raise_error(arguments: Vec<Argument>) -> Result<Expr> {
-    fn raise(arrays: &[ArrayRef], returns: &DataType) -> Result<ArrayRef> {
-        match arrays[0].as_string::<i32>().iter().next() {
-            Some(message) => exec_err!("{}", message.unwrap_or("null")),
-            None => Ok(new_empty_array(returns)),
+/// Conditions and values in turn, and perhaps one more value.
+fn case(mut call: Call) -> Result<Typed> {
+    let (mut conditions, mut values) = (Vec::new(), Vec::new());
+    for position in 0..call.count() {
+        if position % 2 == 0 && position + 1 < call.count() {
+            call.coerce(position, &BOOLEAN)?;
+            conditions.push(call.take(position).expr);
+        } else {
+            values.push(call.take(position));
         }
     }
-    let [message] = exactly(arguments)?;
-    Ok(Kernel::new("raise_error", DataType::Null, raise).volatile().call(vec![message.cast(&DataType::Utf8)?]))
+    let (values, common) = call.context.unify(values, &call.name.to_uppercase())?;
+    // DataFusion's CASE cannot merge values that have no type.
+    let carrier = if common.is_null() { &BOOLEAN } else { &common };
+    let values: Vec<_> = values.into_iter().map(|value| call.context.cast(value, carrier)).try_collect()?;
+    let mut values = values.into_iter().map(|value| Box::new(value.expr));
+    let branches = conditions.into_iter().map(Box::new).zip(values.by_ref()).collect();
+    let chosen = Typed::new(Expr::Case(Case::new(None, branches, values.next())), carrier.clone());
+    if common.is_null() { call.with([chosen]).kernel(nothing) } else { Ok(chosen) }
+}
+
+fn nothing(batch: &Batch) -> Result<arrow::array::ArrayRef> {
+    Ok(arrow::array::new_null_array(&DataType::Null, batch.rows))
+}
+
+fn coalesce(mut call: Call) -> Result<Typed> {
+    call.unify()?;
+    let (context, first) = (call.context, call.arguments.remove(0));
+    if call.arguments.is_empty() {
+        return Ok(first);
+    }
+    // What is cheap and cannot fail is computed for every row. The rest is computed only where it is needed.
+    if call
+        .arguments
+        .iter()
+        .all(|argument| matches!(argument.expr, Expr::Column(_) | Expr::Literal(..) | Expr::Cast(_)))
+    {
+        call.arguments.insert(0, first);
+        return call
+            .kernel(|batch| pick(batch, |row| (0..batch.operands.len()).find(|n| batch[*n].valid(row).is_some())));
+    }
+    let rest = coalesce(call)?;
+    context.share(first, |first| context.call("if", [Typed::boolean(first.expr.clone().is_not_null()), first, rest]))
+}
+
+/// For each row, the argument that `choose` names, or else the first.
+fn pick(batch: &Batch, choose: impl Fn(usize) -> Option<usize>) -> Result<arrow::array::ArrayRef> {
+    let picks =
+        (0..batch.rows).map(|row| choose(row).map_or((0, batch[0].position(row)), |n| (n, batch[n].position(row))));
+    Ok(interleave(&batch.operands.iter().map(|operand| operand.array.as_ref()).collect_vec(), &picks.collect_vec())?)
+}
+
+fn null_if(mut call: Call) -> Result<Typed> {
+    let (context, other) = (call.context, call.take(1));
+    context.share(call.take(0), |x| {
+        context.call("if", [context.call("=", [x.clone(), other])?, Typed::null(&x.data_type)?, x])
+    })
+}
+
+fn extreme(mut call: Call, is_greatest: bool) -> Result<Typed> {
+    let common = call.arguments.iter().try_fold(DataType::Null, |common, next| {
+        let names = [&common, &next.data_type].map(types::name).join(" with ");
+        wider_type_of_kind(&common, &next.data_type)
+            .ok_or_else(|| plan_datafusion_err!("Cannot compare {names}, in {}", call.name))
+    })?;
+    (0..call.count()).try_for_each(|position| call.cast(position, &common))?;
+    call.require_orderable(0)?;
+    call.kernel(move |batch| {
+        let keys: Vec<_> = batch
+            .operands
+            .iter()
+            .map(|operand| sort_keys(&[operand.array.slice(0, operand.array.len())]))
+            .try_collect()?;
+        pick(batch, |row| {
+            let present = (0..keys.len()).filter_map(|n| Some((keys[n].row(batch[n].valid(row)?).data(), n)));
+            present
+                .reduce(|best, next| if next.0 != best.0 && (next.0 > best.0) == is_greatest { next } else { best })
+                .map(|best| best.1)
+        })
+    })
+}
+
+fn raise_error(mut call: Call) -> Result<Typed> {
+    call.coerce(0, &STRING)?;
+    call.volatile(true).kernel(|batch| {
+        rows!(@collect batch; |message: Option<&str>| Err::<bool, _>(DataFusionError::Execution(message.unwrap_or("null").into())))?;
+        nothing(batch)
+    })
 }

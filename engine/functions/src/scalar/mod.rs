@@ -1,42 +1,66 @@
-//! The scalar functions, in a table for each group.
+//! The scalar functions, a file for each family.
 
+mod array;
+mod array_set;
+mod bitwise;
+mod cipher;
 mod conditional;
-mod datetime;
+mod conversion;
+mod date;
+mod digest;
+mod encoding;
+mod extract;
+mod hash;
+mod higher_order;
+mod interval;
+mod json;
+mod map;
 mod math;
-mod nested;
+mod number_format;
+mod printf;
+mod regex;
+mod rounding;
+mod search;
+mod sequence;
+mod session;
 mod string;
+mod structs;
+mod text_shape;
+mod timestamp;
+mod url;
 
-use std::ops::RangeInclusive;
-use std::sync::Arc;
+pub use self::bitwise::width;
+pub use self::higher_order::transform;
+pub use self::structs::{field_at, record};
+use crate::registry::Definition;
 
-use datafusion::common::{Result, internal_datafusion_err};
-use datafusion::logical_expr::{Expr, ScalarUDF};
-
-pub use self::nested::element;
-use crate::{Argument, Meeting};
-
-/// A function's names, how many arguments it takes, and how its expression is built.
-type Entry = (&'static [&'static str], RangeInclusive<usize>, fn(Vec<Argument>) -> Result<Expr>);
-
-pub const GROUPS: [&[Entry]; 5] =
-    [conditional::FUNCTIONS, datetime::FUNCTIONS, math::FUNCTIONS, nested::FUNCTIONS, string::FUNCTIONS];
-
-const MANY: usize = usize::MAX;
-
-/// Calls one of DataFusion's functions whose arguments must have one type.
-fn unified(function: Arc<ScalarUDF>, meeting: Meeting, arguments: Vec<Argument>) -> Result<Expr> {
-    plain(function, meeting.unify(arguments)?)
-}
-
-/// Calls one of DataFusion's functions on the arguments as they are.
-fn plain(function: Arc<ScalarUDF>, arguments: Vec<Argument>) -> Result<Expr> {
-    call(function, arguments, |argument| Ok(argument.expr))
-}
-
-fn call(function: Arc<ScalarUDF>, arguments: Vec<Argument>, cast: fn(Argument) -> Result<Expr>) -> Result<Expr> {
-    Ok(function.call(arguments.into_iter().map(cast).collect::<Result<_>>()?))
-}
-
-fn exactly<const N: usize>(arguments: Vec<Argument>) -> Result<[Argument; N]> {
-    arguments.try_into().map_err(|_| internal_datafusion_err!("a function's arity does not match its rule"))
-}
+pub const FAMILIES: &[&[Definition]] = &[
+    array::FUNCTIONS,
+    array_set::FUNCTIONS,
+    bitwise::FUNCTIONS,
+    cipher::FUNCTIONS,
+    conditional::FUNCTIONS,
+    conversion::FUNCTIONS,
+    date::FUNCTIONS,
+    digest::FUNCTIONS,
+    encoding::FUNCTIONS,
+    extract::FUNCTIONS,
+    hash::FUNCTIONS,
+    higher_order::FUNCTIONS,
+    interval::FUNCTIONS,
+    json::FUNCTIONS,
+    map::FUNCTIONS,
+    math::FUNCTIONS,
+    number_format::FUNCTIONS,
+    printf::FUNCTIONS,
+    regex::FUNCTIONS,
+    rounding::FUNCTIONS,
+    search::FUNCTIONS,
+    sequence::FUNCTIONS,
+    session::FUNCTIONS,
+    string::FUNCTIONS,
+    structs::FUNCTIONS,
+    text_shape::FUNCTIONS,
+    timestamp::FUNCTIONS,
+    url::FUNCTIONS,
+];

@@ -2,7 +2,6 @@
 
 mod types;
 
-use skep_dialect::Scope;
 use skep_hive::column_type;
 use skep_idl::Method;
 use skep_idl::tcli::{TGetColumnsReq, TGetFunctionsReq, TGetSchemasReq, TGetTablesReq};
@@ -123,9 +122,9 @@ impl Run {
 fn get_functions(request: TGetFunctionsReq) -> Result<Listing> {
     const RETURNS_NO_TABLE: i32 = 1;
     let pattern = Pattern::of_metadata(Some(&request.function_name))?;
-    let names = Scope::function_names().into_iter().filter(|name| pattern.matches(name));
+    let functions = skep_functions::names().filter(|name| pattern.matches(name)).filter_map(skep_functions::find);
     Ok(Listing::new(
         FUNCTIONS,
-        names.map(|name| vec![None, None, cell(name), cell(""), cell(RETURNS_NO_TABLE), cell(name)]),
+        functions.map(|f| vec![None, None, cell(f.name), cell(f.description()), cell(RETURNS_NO_TABLE), cell(f.name)]),
     ))
 }

@@ -8,7 +8,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::physical_plan::execute_stream_partitioned;
 use skep_dialect::{HiveType, Insert, PartitionSpec, PartitionValue, suggestion};
-use skep_functions::{can_convert, convert};
+use skep_functions::{Cast, OnFailure, Typed, Zone, can_convert, convert, types};
 use skep_hive::{Staged, Write, column_type, partition_name};
 use skep_metastore::{Column, Location, Table};
 use tokio::task::JoinSet;
@@ -25,7 +25,7 @@ pub type Fixed = (String, Option<String>);
 impl Run {
     pub(super) async fn insert(&self, Insert { table, partition, mut columns, query }: Insert) -> Result<Outcome> {
         let (table, location) = self.hive_table(&table).await?;
-        let fixed = fixed_values(&table, partition)?;
+        let fixed = fixed_values(&table, partition, self.zone()?)?;
         let open = table.definition.all_columns().filter(|column| fixed.iter().all(|(name, _)| *name != column.name));
         let open: Vec<_> = open.map(|column| column.name.clone()).collect();
         check_distinct(&columns)?;
@@ -62,17 +62,22 @@ impl Run {
                 "{name} needs {needed} columns ({names}), but the query gives {given}"
             )));
         }
+        let cast = Cast { zone: self.zone()?, on_failure: OnFailure::Error };
         let value = |column: &Column| {
             let Some(index) = filled.iter().position(|name| *name == column.name) else {
                 let value = fixed.iter().find(|(name, _)| *name == column.name);
                 return Ok(value.map_or(lit(ScalarValue::Null), |(_, value)| lit(ScalarValue::Utf8(value.clone()))));
             };
-            let from = given.field(index).data_type();
-            if !can_convert(from, &column_type(column)?.to_arrow()) {
+            let (from, to) = (given.field(index).data_type(), column_type(column)?.to_arrow());
+            if !can_convert(from, &to) {
                 let (from, Column { name, type_name, .. }) = (HiveType::of_arrow(from)?, column);
                 return Err(Error::Invalid(format!("Cannot write {from} to the column {name}, which is {type_name}")));
             }
-            Ok(Expr::from(given.qualified_field(index)))
+            // The writer casts too, but knows no zone.
+            let value = Typed::new(Expr::from(given.qualified_field(index)), from.clone());
+            let needs_zone =
+                cast.zone != Zone::Utc && [from, &to].iter().any(|side| types::contains(side, types::is_timestamp));
+            Ok(if needs_zone { cast.expression(value, &to)?.expr } else { value.expr })
         };
         let values = table
             .definition
@@ -145,7 +150,7 @@ impl Run {
 }
 
 /// The values that a PARTITION clause gives, in the order of the table's partition columns.
-pub fn fixed_values(table: &Table, spec: PartitionSpec) -> Result<Vec<Fixed>> {
+pub fn fixed_values(table: &Table, spec: PartitionSpec, zone: Zone) -> Result<Vec<Fixed>> {
     let columns = &table.definition.partition_columns;
     check_distinct(spec.iter().map(|(name, _)| name))?;
     if let Some((name, _)) = spec.iter().find(|(name, _)| columns.iter().all(|column| column.name != *name)) {
@@ -153,18 +158,19 @@ pub fn fixed_values(table: &Table, spec: PartitionSpec) -> Result<Vec<Fixed>> {
     }
     let fixed = columns.iter().filter_map(|column| match spec.iter().find(|(name, _)| *name == column.name)? {
         (name, PartitionValue::Static(value)) => {
-            Some(canonical(column, value.clone()).map(|value| (name.clone(), value)))
+            Some(canonical(column, value.clone(), zone).map(|value| (name.clone(), value)))
         }
         (_, PartitionValue::Dynamic) => None,
     });
     fixed.collect()
 }
 
-/// `'01'` and `1` are one value of an INT column.
-pub fn canonical(column: &Column, value: Option<String>) -> Result<Option<String>> {
+/// `'01'` and `1` are one value of an INT column. A timestamp is read in `zone`, and written in UTC.
+pub fn canonical(column: &Column, value: Option<String>, zone: Zone) -> Result<Option<String>> {
     let Some(value) = value else { return Ok(None) };
-    let typed =
-        convert(&ScalarValue::from(value.as_str()).to_array()?, &column_type(column)?.to_arrow()).map_err(|_| {
+    let typed = Cast { zone, on_failure: OnFailure::Error }
+        .apply(&ScalarValue::from(value.as_str()).to_array()?, &column_type(column)?.to_arrow())
+        .map_err(|_| {
             Error::Invalid(format!(
                 "'{value}' is not a value of the partition column {} {}",
                 column.name, column.type_name

@@ -1,10 +1,11 @@
 //! Queries and EXPLAIN.
 
-use arrow::datatypes::Schema;
+use arrow::array::RecordBatch;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::execute_stream;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use skep_dialect::{ExplainMode, Planned, Query};
+use skep_functions::Zone;
 
 use crate::error::Result;
 use crate::operation::Outcome;
@@ -17,9 +18,10 @@ impl Run {
         let place = self.admit().await?;
         let planned = self.plan(query).await?;
         let (plan, context) = self.prepare(&planned.plan).await?;
-        // The optimizer's types are the final ones: it widens the branches of a union, for one.
-        let columns = columns_of(&planned, &plan.schema())?;
-        self.deliver(columns, execute_stream(plan, context)?, Some(place)).await
+        let columns = planned.columns.into_iter().map(|(name, data_type)| Column { name, data_type }).collect();
+        let zone = self.zone()?;
+        let batches = execute_stream(plan, context)?.map(|batch| localize(&batch?, zone));
+        self.deliver(columns, batches, Some(place)).await
     }
 
     pub(super) async fn explain(&self, mode: ExplainMode, query: Query) -> Result<Outcome> {
@@ -46,21 +48,20 @@ impl Run {
         let lines = text.lines().filter(|line| !line.trim_start().starts_with("WatchedExec"));
         self.list(Listing::of_lines("Explain", lines)).await
     }
-
-    /// A query's columns, with names in lower case, for a table or view that is made from it.
-    pub(super) fn columns_to_store(&self, planned: &Planned) -> Result<Vec<Column>> {
-        let state = self.engine.datafusion();
-        let typed = state.analyzer().execute_and_check(planned.plan.clone(), state.config_options(), |_, _| {})?;
-        let columns = columns_of(planned, typed.schema().as_arrow())?.into_iter();
-        Ok(columns.map(|column| Column { name: column.name.to_lowercase(), ..column }).collect())
-    }
 }
 
-fn columns_of(planned: &Planned, coerced: &Schema) -> Result<Vec<Column>> {
-    let fields = planned.names.iter().zip(coerced.fields()).enumerate();
-    fields
-        .map(|(index, (name, field))| {
-            Ok(Column { name: name.clone(), data_type: planned.column_type(index, field.data_type())? })
-        })
+/// A query's columns, with names in lower case, for a table or view that is made from it.
+pub fn columns_to_store(planned: &Planned) -> Vec<Column> {
+    planned
+        .columns
+        .iter()
+        .map(|(name, data_type)| Column { name: name.to_lowercase(), data_type: data_type.clone() })
         .collect()
+}
+
+/// Clients are sent what clocks read in the session's zone.
+fn localize(batch: &RecordBatch, zone: Zone) -> datafusion::common::Result<RecordBatch> {
+    let columns =
+        batch.columns().iter().map(|column| zone.localize(column)).collect::<datafusion::common::Result<_>>()?;
+    Ok(RecordBatch::try_new(batch.schema(), columns)?)
 }

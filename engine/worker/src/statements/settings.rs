@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use skep_dialect::TIME_ZONE;
+use skep_functions::Zone;
 use skep_idl::VARIABLE_PREFIX;
 use skep_idl::link::{Entry, SessionChange};
 
@@ -13,21 +15,28 @@ use crate::run::Run;
 
 const SUBSTITUTE: &str = "hive.variable.substitute";
 
-const DEFAULTS: [(&str, &str); 4] = [
+/// Hive's name for [`TIME_ZONE`].
+const HIVE_TIME_ZONE: &str = "hive.local.time.zone";
+
+const DEFAULTS: [(&str, &str); 5] = [
     ("hive.execution.engine", "skep"),
     ("hive.server2.in.place.progress", "true"),
     (SUBSTITUTE, "true"),
     ("skep.engine", "native"),
+    (TIME_ZONE, "UTC"),
 ];
 
-/// Settings that would change answers, with the values that Skep follows. The first is the default.
-const FIXED: [(&str, &[&str]); 4] = [
-    ("hive.local.time.zone", UTC),
-    ("spark.sql.ansi.enabled", &["false"]),
-    ("spark.sql.caseSensitive", &["false"]),
-    ("spark.sql.session.timeZone", UTC),
+/// Settings that would change answers, with the value that Skep follows.
+const FIXED: [(&str, &str); 8] = [
+    ("spark.sql.ansi.enabled", "false"),
+    ("spark.sql.caseSensitive", "false"),
+    ("spark.sql.decimalOperations.allowPrecisionLoss", "true"),
+    ("spark.sql.groupByOrdinal", "true"),
+    ("spark.sql.legacy.sizeOfNull", "true"),
+    ("spark.sql.mapKeyDedupPolicy", "EXCEPTION"),
+    ("spark.sql.orderByOrdinal", "true"),
+    ("spark.sql.parser.escapedStringLiterals", "false"),
 ];
-const UTC: &[&str] = &["UTC", "Etc/UTC", "GMT", "Z", "+00:00"];
 
 impl Run {
     pub(super) fn set(&self, key: &str, value: String) -> Result<Outcome> {
@@ -61,6 +70,12 @@ impl Run {
         FIXED.iter().try_for_each(|(key, _)| self.setting(key).map_or(Ok(()), |value| check(key, value)))
     }
 
+    /// A setting that came with the session may have Hive's name.
+    pub fn zone(&self) -> Result<Zone> {
+        let name = [TIME_ZONE, HIVE_TIME_ZONE].iter().find_map(|key| self.context.session.settings.get(*key));
+        name.map_or(Ok(Zone::Utc), |name| parse_zone(name))
+    }
+
     pub(super) fn expand_variables<'a>(&self, sql: &'a str) -> Result<Cow<'a, str>> {
         if self.setting(SUBSTITUTE).is_some_and(|value| value.eq_ignore_ascii_case("false")) {
             return Ok(sql.into());
@@ -77,18 +92,29 @@ impl Run {
 }
 
 fn defaults<'a>() -> impl Iterator<Item = (&'a str, &'a str)> {
-    DEFAULTS.into_iter().chain(FIXED.map(|(key, values)| (key, values[0])))
+    DEFAULTS.into_iter().chain(FIXED)
 }
 
 fn canonical(key: &str) -> &str {
-    key.strip_prefix("hiveconf:").unwrap_or(key)
+    match key.strip_prefix("hiveconf:").unwrap_or(key) {
+        HIVE_TIME_ZONE => TIME_ZONE,
+        other => other,
+    }
+}
+
+/// Hive's LOCAL is the server's zone, and Skep's is UTC wherever it runs.
+fn parse_zone(name: &str) -> Result<Zone> {
+    let zone =
+        if ["local", "utc"].contains(&name.to_lowercase().as_str()) { Some(Zone::Utc) } else { Zone::parse(name) };
+    zone.ok_or_else(|| Error::Invalid(format!("'{name}' is not a time zone, such as Asia/Shanghai or +08:00")))
 }
 
 fn check(key: &str, value: &str) -> Result<()> {
     match FIXED.iter().find(|(name, _)| *name == key) {
-        Some((_, allowed)) if !allowed.iter().any(|allowed| allowed.eq_ignore_ascii_case(value)) => {
-            Err(Error::Invalid(format!("Not supported: {key}={value}; it can only be {}", allowed[0])))
+        Some((_, allowed)) if !allowed.eq_ignore_ascii_case(value) => {
+            Err(Error::Invalid(format!("Not supported: {key}={value}; it can only be {allowed}")))
         }
+        _ if key == TIME_ZONE => parse_zone(value).map(drop),
         _ => Ok(()),
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use skep_dialect::{Name, PartitionSpec, Scope, Show};
+use skep_dialect::{Name, PartitionSpec, Show};
+use skep_functions::Zone;
 use skep_hive::partition_values;
 
 use super::insert::{canonical, fixed_values};
@@ -20,7 +21,8 @@ impl Run {
             Show::Tables { database, pattern, only_views } => {
                 matching("tab_name", self.table_names(database, only_views).await?, pattern)
             }
-            Show::Functions { pattern } => matching("tab_name", Scope::function_names(), pattern),
+            Show::Functions { pattern } => matching("tab_name", skep_functions::names(), pattern),
+            Show::Function { name, extended } => Ok(describe_function(&name, extended)),
             Show::Partitions { table, filter } => self.show_partitions(&table, filter).await,
             Show::Table { name, formatted } => self.describe_table(&name, formatted).await,
             Show::Database(name) => self.describe_database(&name).await,
@@ -46,12 +48,12 @@ impl Run {
         if columns.is_empty() {
             return Err(Error::Invalid(format!("Table {name} is not a partitioned table")));
         }
-        let wanted = fixed_values(&table, filter)?;
+        let wanted = fixed_values(&table, filter, self.zone()?)?;
         let mut partitions = snapshot.partitions(&table.id).await?;
         partitions.retain(|partition| {
             partition_values(partition).zip(columns).all(|((_, value), column)| {
                 let wanted = wanted.iter().find(|(name, _)| *name == column.name);
-                wanted.is_none_or(|(_, wanted)| canonical(column, value).is_ok_and(|value| value == *wanted))
+                wanted.is_none_or(|(_, wanted)| canonical(column, value, Zone::Utc).is_ok_and(|value| value == *wanted))
             })
         });
         Ok(Listing::of_lines("partition", partitions))
@@ -65,4 +67,17 @@ fn matching(
 ) -> Result<Listing> {
     let pattern = Pattern::of_show(pattern.as_deref())?;
     Ok(Listing::of_lines(header, names.into_iter().filter(|name| pattern.matches(name.as_ref()))))
+}
+
+fn describe_function(name: &str, extended: bool) -> Listing {
+    let Some(function) = skep_functions::find(name) else {
+        return Listing::of_lines("tab_name", [format!("Function '{name}' does not exist.")]);
+    };
+    let mut lines = vec![format!("{} - {}", function.usage(), function.description())];
+    if extended {
+        let synonyms: Vec<_> = function.synonyms().collect();
+        lines.extend((!synonyms.is_empty()).then(|| format!("Synonyms: {}", synonyms.join(", "))));
+        lines.extend([format!("Function kind:{:?}", function.kind), "Function type:BUILTIN".into()]);
+    }
+    Listing::of_lines("tab_name", lines)
 }

@@ -8,6 +8,7 @@ use skep_idl::link::{Entry, SessionChange};
 use skep_metastore::{Column, FileFormat, Location, Snapshot, Table, TableDefinition, TableId, TableKind, TableName};
 
 use super::check_distinct;
+use super::query::columns_to_store;
 use crate::error::{Error, Result};
 use crate::operation::Outcome;
 use crate::run::Run;
@@ -46,8 +47,7 @@ impl Run {
                 return Err(Error::Invalid("CREATE TABLE AS needs a LOCATION that holds no files yet".into()));
             }
             (Some(source), _) => {
-                columns =
-                    self.columns_to_store(source)?.into_iter().map(|c| undeclared((c.name, c.data_type))).collect();
+                columns = columns_to_store(source).into_iter().map(|c| undeclared((c.name, c.data_type))).collect();
             }
             (None, Some(found)) if is_inferred => {
                 columns =

@@ -5,6 +5,7 @@ use skep_idl::link::{Entry, SessionChange};
 use skep_metastore::{Column, Table, TableDefinition, TableId, TableKind};
 
 use super::check_distinct;
+use super::query::columns_to_store;
 use super::tables::is_free;
 use crate::error::{Error, Result};
 use crate::operation::Outcome;
@@ -77,8 +78,7 @@ impl Run {
         key: Key,
         mut declared: Vec<(String, Option<String>)>,
     ) -> Result<Vec<Column>> {
-        let planned = self.plan_in(query, namespace, Some(key)).await?;
-        let found = self.columns_to_store(&planned)?;
+        let found = columns_to_store(&self.plan_in(query, namespace, Some(key)).await?);
         if declared.is_empty() {
             declared = found.iter().map(|column| (column.name.clone(), None)).collect();
         } else if declared.len() != found.len() {
@@ -88,10 +88,10 @@ impl Run {
                 found.len()
             )));
         }
-        let sources = planned.plan.schema().fields().iter().map(|field| field.name());
+        let sources = found.iter().map(|column| &column.name);
         check_distinct(declared.iter().map(|(name, _)| name))?;
         check_distinct(sources.clone())?;
-        let columns = declared.into_iter().zip(found).zip(sources).map(|(((name, comment), found), source)| Column {
+        let columns = declared.into_iter().zip(&found).zip(sources).map(|(((name, comment), found), source)| Column {
             source: (*source != name).then(|| source.clone()),
             name,
             type_name: found.data_type.to_string(),

@@ -1,0 +1,138 @@
+//! The things that FROM can name.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Field as ArrowField, Schema};
+use datafusion::common::{Column, DFSchema, TableReference};
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, LogicalPlanBuilder, TableSource, Values};
+use itertools::Itertools;
+use skep_functions::{Typed, types};
+
+use super::names::Env;
+use super::rows::{Field, Rows, project};
+use super::{Binder, Source};
+use crate::ast::{self, ExprKind, Relation, Sample};
+use crate::range::Range;
+use crate::{HiveType, Name, Result};
+
+pub fn one_row() -> LogicalPlan {
+    LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema: Arc::new(DFSchema::empty()) })
+}
+
+impl Binder<'_> {
+    pub(super) fn relation(&self, relation: &Relation, around: &Env) -> Result<Rows> {
+        let input = |input| self.relation(input, around);
+        match relation {
+            Relation::OneRow => Ok(Rows::new(one_row(), Vec::new())),
+            Relation::Table(name) => self.table(name),
+            Relation::Query(query) => self.query(query, around),
+            Relation::Values(rows) => self.locate(rows[0].at, self.values(rows)),
+            Relation::Function(call) => self.table_function(call, around),
+            Relation::Aliased(relation, alias) => self.aliased(input(relation)?, alias),
+            Relation::Join(join) => self.nested(|| self.join_clause(join, around)),
+            Relation::LateralView { input: relation, generator, is_outer, alias } => {
+                self.lateral_view(input(relation)?, generator, *is_outer, alias, around)
+            }
+            Relation::Sample(relation, Sample::Rows(count)) => self.limit(input(relation)?, 0, Some(*count)),
+            Relation::Sample(relation, Sample::Share { fraction, seed }) => {
+                let (mut rows, draw) = (input(relation)?, self.apply("rand", seed.map(Typed::literal))?);
+                self.filter(&mut rows, self.apply("<", [draw, Typed::literal(*fraction)])?.expr).map(|()| rows)
+            }
+            Relation::Pivot(relation, pivot) => {
+                self.locate(pivot.column.at, self.pivot(input(relation)?, pivot, around))
+            }
+            Relation::Unpivot(relation, unpivot) => {
+                self.locate(unpivot.at, self.unpivot(input(relation)?, unpivot, around))
+            }
+        }
+    }
+
+    pub(super) fn aliased(&self, mut rows: Rows, alias: &ast::Alias) -> Result<Rows> {
+        rows.fields.retain(|field| !field.is_hidden);
+        self.rename(&mut rows.fields, &alias.columns, alias.at)?;
+        rows.fields.iter_mut().for_each(|field| field.qualifier = Vec::from_iter(alias.table.clone()));
+        Ok(rows)
+    }
+
+    /// Gives each field a name, or with no names leaves them.
+    pub(super) fn rename(&self, fields: &mut [Field], names: &[ast::Ident], at: usize) -> Result<()> {
+        if !names.is_empty() && names.len() != fields.len() {
+            return self.invalid(format!("{} names are given for {} columns", names.len(), fields.len()), at);
+        }
+        fields.iter_mut().zip(names).for_each(|(field, name)| *field = field.clone().named(&name.written));
+        Ok(())
+    }
+
+    fn table(&self, name: &Name) -> Result<Rows> {
+        let common = self
+            .common_tables
+            .borrow()
+            .iter()
+            .rfind(|(known, _)| name.database.is_none() && *known == name.table)
+            .cloned();
+        if let Some((_, rows)) = common {
+            return self.renamed(rows);
+        }
+        let mut rows = match (self.sources)(name)? {
+            Source::Table(source) => self.scan(&name.table, source)?,
+            Source::View(view) => self.renamed(*view.0)?,
+        };
+        let database = name.database.as_ref().unwrap_or(&self.context.database);
+        rows.fields.iter_mut().for_each(|field| field.qualifier = vec![database.clone(), name.table.clone()]);
+        Ok(rows)
+    }
+
+    fn scan(&self, table: &str, source: Arc<dyn TableSource>) -> Result<Rows> {
+        let scan = LogicalPlanBuilder::scan(TableReference::bare(table), source, None)?.build()?;
+        let (mut fields, mut outputs) = (Vec::new(), Vec::new());
+        for (qualifier, stored) in scan.schema().iter() {
+            let (column, data_type) = (self.column(stored.name()), types::in_query(stored.data_type()));
+            let value = Typed::column(Column::new(qualifier.cloned(), stored.name()), stored.data_type().clone());
+            outputs.push(self.context.cast(value, &data_type)?.expr.alias(&column.name));
+            fields.push(Field {
+                declared: HiveType::declared_for(stored),
+                ..Field::new(stored.name(), Typed::column(column, data_type))
+            });
+        }
+        Ok(Rows::new(project(scan, outputs)?, fields))
+    }
+
+    fn values(&self, rows: &[ast::Expr]) -> Result<Rows> {
+        let (env, first) = (Env { clause: "VALUES", ..Env::default() }, rows[0].cells());
+        if let Some(row) = rows.iter().find(|row| row.cells().len() != first.len()) {
+            return self.invalid(
+                format!("A row of VALUES has {} columns, but the first has {}", row.cells().len(), first.len()),
+                row.at,
+            );
+        }
+        let (mut values, mut fields, mut schema) = (vec![Vec::new(); rows.len()], Vec::new(), Vec::new());
+        for (place, heading) in first.iter().enumerate() {
+            let label = heading.unaliased().1.first().map_or(format!("col{}", place + 1), |name| name.written.clone());
+            let cells = rows.iter().map(|row| self.expression(row.cells()[place].unaliased().0, &env)).try_collect()?;
+            let (cells, data_type) = self.context.unify(cells, &format!("the column {label} of VALUES"))?;
+            for ((cell, row), written) in cells.into_iter().zip(&mut values).zip(rows) {
+                if cell.expr.any_column_refs() {
+                    return self.refuse("a subquery in VALUES", written.at);
+                }
+                row.push(cell.constant()?.map_or(cell.expr, |value| Expr::Literal(value, None)));
+            }
+            let column = self.column(&label);
+            schema.push(ArrowField::new(&column.name, data_type.clone(), true));
+            fields.push(Field::new(&label, Typed::column(column, data_type)));
+        }
+        Ok(Rows::new(LogicalPlan::Values(Values { schema: Arc::new(Schema::new(schema).try_into()?), values }), fields))
+    }
+
+    fn table_function(&self, expr: &ast::Expr, around: &Env) -> Result<Rows> {
+        match &expr.kind {
+            ExprKind::Call(call) if call.name == "range" => {
+                let arguments: Vec<_> =
+                    call.arguments.iter().map(|argument| self.integer(argument, "range")).try_collect()?;
+                let range = self.locate(expr.at, Range::new(&arguments).map_err(Into::into))?;
+                self.scan("range", provider_as_source(Arc::new(range)))
+            }
+            _ => self.lateral_view(Rows::new(one_row(), Vec::new()), expr, false, &ast::Alias::default(), around),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! An expression with parameters, compiled so that a kernel can run it on arrays of its own making.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DFSchema, Result};
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+use parking_lot::Mutex;
+
+use crate::Typed;
+use crate::call::{Call, Context};
+use crate::kernel::{Batch, Kernel};
+
+pub struct Lambda {
+    /// Over columns named by position: the parameters, and then what it captures from the row.
+    body: Expr,
+    pub returns: DataType,
+    captured: usize,
+    /// Made for the first batch, which tells the types of what is captured.
+    compiled: Mutex<Option<Arc<dyn PhysicalExpr>>>,
+}
+
+impl Lambda {
+    /// Also returns the columns that it captures. They must be the last arguments of the kernel that runs it.
+    fn new(
+        context: &Context,
+        parameters: &[DataType],
+        body: impl FnOnce(&[Typed]) -> Result<Typed>,
+    ) -> Result<(Self, Vec<Expr>)> {
+        // Named by depth, so that two equal lambdas are equal expressions.
+        let depth = context.lambda_depth.replace(context.lambda_depth.get() + 1);
+        let mut inputs: Vec<_> = (0..parameters.len()).map(|n| Column::from_name(format!("λ{depth}.{n}"))).collect();
+        let typed =
+            inputs.iter().zip(parameters).map(|(name, data_type)| Typed::column(name.clone(), data_type.clone()));
+        let body = body(&typed.collect::<Vec<_>>());
+        context.lambda_depth.set(depth);
+
+        let Typed { expr, data_type: returns } = body?;
+        let by_position = expr.transform(|expr| {
+            let Expr::Column(column) = expr else { return Ok(Transformed::no(expr)) };
+            let position = inputs.iter().position(|input| *input == column).unwrap_or_else(|| {
+                inputs.push(column);
+                inputs.len() - 1
+            });
+            Ok(Transformed::yes(Expr::Column(Column::from_name(position.to_string()))))
+        });
+        let body = by_position?.data;
+        let captured: Vec<_> = inputs.into_iter().skip(parameters.len()).map(Expr::Column).collect();
+        Ok((Self { body, returns, captured: captured.len(), compiled: Mutex::default() }, captured))
+    }
+
+    /// Runs on `parameters`, whose rows belong to the rows `owners` of the kernel's batch.
+    pub fn run(&self, mut parameters: Vec<ArrayRef>, batch: &Batch, owners: &UInt32Array) -> Result<ArrayRef> {
+        if owners.is_empty() {
+            return Ok(arrow::array::new_empty_array(&self.returns));
+        }
+        for index in batch.operands.len() - self.captured..batch.operands.len() {
+            parameters.push(take(&batch.column(index)?, owners, None)?);
+        }
+        let fields =
+            parameters.iter().enumerate().map(|(n, array)| Field::new(n.to_string(), array.data_type().clone(), true));
+        let rows = RecordBatch::try_new(Arc::new(Schema::new(fields.collect::<Vec<_>>())), parameters)?;
+        let known = self.compiled.lock().clone();
+        let body = match known {
+            Some(body) => body,
+            None => self.compiled.lock().insert(compile(&self.body, rows.schema())?).clone(),
+        };
+        body.evaluate(&rows)?.into_array(rows.num_rows())
+    }
+}
+
+pub fn compile(expr: &Expr, schema: SchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
+    let schema = DFSchema::try_from(schema)?;
+    create_physical_expr(expr, &schema, &ExecutionProps::new(), &PhysicalPlanningContext::default())
+}
+
+impl Call<'_> {
+    /// The body of the lambda that the user gave as an argument. It may leave out all but `needed` of the parameters.
+    pub fn apply(&self, position: usize, parameters: &[Typed], needed: usize) -> Result<Typed> {
+        match self.clauses.lambdas.and_then(|lambdas| Some((lambdas, lambdas.arity(position)?))) {
+            Some((lambdas, arity)) if (needed..=parameters.len()).contains(&arity) => {
+                lambdas.body(position, parameters)
+            }
+            _ => {
+                let example = ["x", "(x, y)", "(key, x, y)"][needed - 1];
+                datafusion::common::plan_err!(
+                    "Argument {} of {} must be a lambda: {example} -> ...",
+                    position + 1,
+                    self.name
+                )
+            }
+        }
+    }
+}
+
+impl Context {
+    /// A kernel over `arguments` that runs a lambda. `returns` is given the type of the lambda's body.
+    pub(crate) fn with_lambda<F>(
+        &self,
+        name: &'static str,
+        (arguments, parameters): (Vec<Typed>, &[DataType]),
+        body: impl FnOnce(&[Typed]) -> Result<Typed>,
+        returns: impl FnOnce(DataType) -> DataType,
+        compute: F,
+    ) -> Result<Typed>
+    where
+        F: Fn(&Batch, &Lambda) -> Result<ArrayRef> + Send + Sync + 'static,
+    {
+        let (lambda, captured) = Lambda::new(self, parameters, body)?;
+        // Hashed, since the text of lambdas inside lambdas would double at each level.
+        let settings = twox_hash::XxHash64::oneshot(0, format!("{:?}", lambda.body).as_bytes()).to_string();
+        let is_volatile = lambda.body.is_volatile();
+        let kernel = Kernel::new(name, returns(lambda.returns.clone()), move |batch| compute(batch, &lambda));
+        let captured = captured.into_iter().map(|expr| Typed::new(expr, DataType::Null));
+        Ok(kernel.with_settings(settings).with_volatility(is_volatile).call(arguments.into_iter().chain(captured)))
+    }
+
+    /// For a `body` that uses `value` more than once. A random value must be drawn once, and copying a large one at
+    /// each level of nesting would blow up.
+    pub fn share(&self, value: Typed, body: impl FnOnce(Typed) -> Result<Typed>) -> Result<Typed> {
+        const MAX_COPIED_NODES: usize = 32;
+        let mut nodes = 0;
+        value.expr.apply(|_| {
+            nodes += 1;
+            Ok(if nodes > MAX_COPIED_NODES { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+        })?;
+        if nodes <= MAX_COPIED_NODES && !value.expr.is_volatile() {
+            return body(value);
+        }
+        let parameters = [value.data_type.clone()];
+        self.with_lambda(
+            "let",
+            (vec![value], &parameters),
+            |shared| body(shared[0].clone()),
+            |same| same,
+            |batch, lambda| {
+                lambda.run(vec![batch.column(0)?], batch, &UInt32Array::from_iter_values(0..batch.rows as u32))
+            },
+        )
+    }
+}

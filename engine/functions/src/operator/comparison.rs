@@ -1,0 +1,80 @@
+//! Comparisons.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use arrow::array::{Array, BooleanArray};
+use arrow::datatypes::DataType;
+use datafusion::common::{Result, plan_datafusion_err};
+use datafusion::logical_expr::{Expr, Operator};
+
+use super::native;
+use crate::call::Call;
+use crate::pool::sort_keys;
+use crate::registry::{Definition, define};
+use crate::types::{self, BOOLEAN};
+use crate::{Typed, comparison_type};
+
+pub const FUNCTIONS: &[Definition] = &[
+    define("= ==(a, b)", "Whether the values are equal.", |call| compare(call, Operator::Eq, Ordering::is_eq)),
+    define("!= <>(a, b)", "Whether the values differ.", |call| compare(call, Operator::NotEq, Ordering::is_ne)),
+    define("<(a, b)", "Whether a comes before b.", |call| compare(call, Operator::Lt, Ordering::is_lt)),
+    define("<=(a, b)", "Whether a is at most b.", |call| compare(call, Operator::LtEq, Ordering::is_le)),
+    define(">(a, b)", "Whether a comes after b.", |call| compare(call, Operator::Gt, Ordering::is_gt)),
+    define(">=(a, b)", "Whether a is at least b.", |call| compare(call, Operator::GtEq, Ordering::is_ge)),
+    define("<=> equal_null(a, b)", "Whether the values are equal or both NULL. Never NULL.", |call| {
+        compare(call, Operator::IsNotDistinctFrom, Ordering::is_eq)
+    }),
+    define("between(x, low, high)", "Whether x is from low to high, both included.", |mut call| {
+        let (context, low, high) = (call.context, call.take(1), call.take(2));
+        context.share(call.take(0), |x| {
+            context.call("and", [context.call(">=", [x.clone(), low])?, context.call("<=", [x, high])?])
+        })
+    }),
+    define("in(x, value, ...)", "Whether x equals one of the values. NULL if it equals none, but one is NULL.", is_in),
+];
+
+fn compare(mut call: Call, operator: Operator, holds: fn(Ordering) -> bool) -> Result<Typed> {
+    let (left, right) = (call.type_of(0), call.type_of(1));
+    let tests_equality = matches!(operator, Operator::Eq | Operator::NotEq | Operator::IsNotDistinctFrom);
+    let common = match (left, right) {
+        (&BOOLEAN, number) | (number, &BOOLEAN) if tests_equality && number.is_numeric() => {
+            comparison_type(number, &DataType::Int8)
+        }
+        (DataType::Null, DataType::Null) => Some(BOOLEAN),
+        _ => comparison_type(left, right).filter(types::is_orderable),
+    };
+    let common = common
+        .ok_or_else(|| plan_datafusion_err!("Cannot compare {} with {}", types::name(left), types::name(right)))?;
+    (0..2).try_for_each(|position| call.cast(position, &common))?;
+    if !common.is_nested() {
+        return Ok(Typed::boolean(native(call, operator).expr));
+    }
+    call.kernel(move |batch| {
+        let both = arrow::compute::concat(&[&batch.column(0)?, &batch.column(1)?])?;
+        let keys = sort_keys(&[Arc::clone(&both)])?;
+        let answers = (0..batch.rows).map(|row| {
+            let is_known =
+                operator == Operator::IsNotDistinctFrom || both.is_valid(row) && both.is_valid(batch.rows + row);
+            is_known.then(|| holds(keys.row(row).cmp(&keys.row(batch.rows + row))))
+        });
+        Ok(Arc::new(answers.collect::<BooleanArray>()))
+    })
+}
+
+fn is_in(mut call: Call) -> Result<Typed> {
+    let (context, is_nested) = (call.context, call.type_of(0).is_nested());
+    if !is_nested && call.unify()?.is_null() {
+        return Typed::null(&BOOLEAN);
+    }
+    let value = call.arguments.remove(0);
+    if is_nested || value.data_type.is_floating() || value.expr.is_volatile() {
+        return context.share(value, |value| {
+            let tests = call.arguments.into_iter().map(|other| context.call("=", [value.clone(), other]));
+            context.call("or", tests.collect::<Result<Vec<_>>>()?)
+        });
+    }
+    // DataFusion hashes the list only if all of it is literals.
+    let folded = |other: Typed| Ok(other.constant()?.map_or(other.expr, |value| Expr::Literal(value, None)));
+    Ok(Typed::boolean(value.expr.in_list(call.arguments.into_iter().map(folded).collect::<Result<_>>()?, false)))
+}
