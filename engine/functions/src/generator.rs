@@ -30,6 +30,11 @@ pub const FUNCTIONS: &[Definition] = &[
     ),
     define("stack(rows, value, ...)", "The values, dealt into so many rows.", stack),
     define("json_tuple(json, key, ...)", "One row, with the values of some keys of a JSON object as text.", json_tuple),
+    define(
+        "parse_url_tuple(url, part, ...)",
+        "One row, with some parts of a URL. 'QUERY:k' is the query's key k.",
+        parse_url_tuple,
+    ),
 ];
 
 fn explode(mut call: Call, with_index: bool) -> Result<Typed> {
@@ -80,4 +85,14 @@ fn json_tuple(mut call: Call) -> Result<Typed> {
         nested::record(fields.collect::<Result<Vec<_>>>()?, None, batch.rows)
     });
     context.call("array", [row?])
+}
+
+fn parse_url_tuple(mut call: Call) -> Result<Typed> {
+    let mut columns = Vec::new();
+    for position in 1..call.count() {
+        let part = call.constant_text(position)?.unwrap_or_default();
+        let arguments = [call.arguments[0].clone()].into_iter().chain(part.splitn(2, ':').map(Typed::literal));
+        columns.push((format!("c{}", position - 1), call.context.call("parse_url", arguments)?));
+    }
+    call.context.call("array", [record(columns)])
 }

@@ -18,11 +18,11 @@ pub const FUNCTIONS: &[Definition] = &[
     define("row_number()", "The row's number in its partition, from 1.", |_| {
         counted(row_number::row_number_udwf(), vec![])
     }),
-    define("rank()", "1 more than the number of rows that come before, ties aside.", |_| {
+    define("rank(...)", "1 more than the number of rows that come before, ties aside. Arguments mean nothing.", |_| {
         counted(rank::rank_udwf(), vec![])
     }),
-    define("dense_rank()", "The rank, with no gaps after ties.", |_| counted(rank::dense_rank_udwf(), vec![])),
-    define("percent_rank()", "The rank, from 0 to 1.", |_| {
+    define("dense_rank(...)", "The rank, with no gaps after ties.", |_| counted(rank::dense_rank_udwf(), vec![])),
+    define("percent_rank(...)", "The rank, from 0 to 1.", |_| {
         Ok(window(rank::percent_rank_udwf(), vec![], false, DOUBLE))
     }),
     define("cume_dist()", "The share of rows that do not come after this one.", |_| {

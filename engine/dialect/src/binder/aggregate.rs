@@ -26,6 +26,11 @@ pub struct Groups {
 }
 
 impl Groups {
+    /// Whether all rows are one group, which exists even if there are none.
+    pub fn is_one(&self) -> bool {
+        self.keys.is_empty() && self.sets.is_none()
+    }
+
     /// The key's column, if the value is a key.
     pub fn column_for(&self, value: &Typed) -> Option<Typed> {
         self.keys.iter().find(|(key, _)| key == value).map(|(_, column)| column.clone())
@@ -109,8 +114,7 @@ impl Binder<'_> {
     pub(super) fn grouping_id(&self, columns: &[ast::Expr], env: &Env, at: usize) -> Result<Typed> {
         let Some(Groups { keys, sets: Some((_, id)) }) = env.groups else {
             // The select list is bound once before its groups are known.
-            let is_first_pass = env.groups.is_none() && env.clause == "SELECT";
-            return match env.aggregates.filter(|_| is_first_pass) {
+            return match env.aggregates.filter(|_| env.groups.is_none() && env.only.is_none()) {
                 Some(_) => Ok(Typed::column(Column::from_name(UNGROUPED), BIGINT)),
                 None => self.invalid("grouping and grouping_id need GROUPING SETS, CUBE or ROLLUP", at),
             };
@@ -142,7 +146,10 @@ impl Binder<'_> {
         groups: &Groups,
         calls: Vec<(Column, AggregateFunction)>,
     ) -> Result<()> {
-        let (names, mut calls): (Vec<_>, Vec<_>) = calls.into_iter().unzip();
+        // Over no rows, Spark has no group even for the empty set.
+        let (size, counting) = self.aggregate_of("count", Typed::literal(1_i64))?;
+        let (names, mut calls): (Vec<_>, Vec<_>) =
+            calls.into_iter().chain(groups.sets.as_ref().map(|_| counting)).unzip();
         let order = std::mem::take(&mut rows.order);
         for AggregateFunction { func, params } in &mut calls {
             if ["array_agg", "first_value", "last_value"].contains(&func.name())
@@ -191,7 +198,9 @@ impl Binder<'_> {
             outputs.extend(calls.iter().filter_map(result_of).zip(names).map(|(result, name)| result.alias(name.name)));
             rows.plan = project(std::mem::take(&mut rows.plan), outputs)?;
         }
-        groups.sets.as_ref().map_or(Ok(()), |(_, id)| self.number_sets(rows, &groups.keys, id))
+        let Some((_, id)) = &groups.sets else { return Ok(()) };
+        self.number_sets(rows, &groups.keys, id)?;
+        self.filter(rows, self.apply(">", [size, Typed::literal(0)])?.expr)
     }
 
     /// DataFusion numbers the sets by its own order of keys, and lacks a key that is in no set.

@@ -130,7 +130,8 @@ impl Binder<'_> {
     pub(super) fn star(&self, qualifier: &[Ident], except: &[ast::Expr], at: usize, env: &Env) -> Result<Vec<Field>> {
         let is_chosen =
             |field: &&Field| if qualifier.is_empty() { !field.is_hidden } else { is_qualified_by(field, qualifier) };
-        let mut fields = env.fields.iter().filter(is_chosen).cloned().collect_vec();
+        let mut fields =
+            env.fields.iter().filter(is_chosen).sorted_by_key(|field| !field.is_hidden).cloned().collect_vec();
         if fields.is_empty() && !qualifier.is_empty() {
             let value = self.name(qualifier, at, env)?;
             let DataType::Struct(parts) = &value.data_type else {

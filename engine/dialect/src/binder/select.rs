@@ -111,7 +111,7 @@ impl Binder<'_> {
                 .map(|(name, _)| name.clone())
                 .collect_vec();
             self.aggregate(&mut rows, &groups, aggregates)?;
-            if groups.keys.is_empty() {
+            if groups.is_one() {
                 let is_last =
                     having.is_none() && qualify.is_none() && windows.is_empty() && outputs.generators.is_empty();
                 if is_scalar

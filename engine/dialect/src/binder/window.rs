@@ -136,7 +136,8 @@ impl Binder<'_> {
                 (BIGINT, BIGINT)
             }
             own => {
-                return self.invalid(format!("RANGE cannot measure {} in {}", types::name(own), types::name(&unit)), at);
+                return self
+                    .invalid(format!("RANGE cannot measure {} in {}", types::name(own), types::name(&unit)), at);
             }
         };
         *key = self.context.cast(key.clone(), &own)?;

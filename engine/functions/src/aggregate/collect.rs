@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float64Type};
-use datafusion::common::{Result, ScalarValue, not_impl_err, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
@@ -36,14 +36,12 @@ pub const FUNCTIONS: &[Definition] = &[
         "The value below which a fraction lies, interpolated. Takes an array of fractions too.",
         |mut call| {
             let (value, fractions) = (call.take(0), Fractions::of(&mut call, 1)?);
-            if call.count() == 3 && call.arguments[2].constant()?.is_none_or(|frequency| frequency.to_string() != "1") {
-                return not_impl_err!("a frequency in percentile");
-            }
+            call.arguments.drain(..2);
             percentile(call, value, fractions, interpolated)
         },
     ),
     define("median(x)", "The middle value, interpolated.", |mut call| {
-        let value = call.take(0);
+        let value = call.arguments.remove(0);
         percentile(call, value, Fractions { all: vec![0.5], is_array: false }, interpolated)
     }),
     define("percentile_cont(fraction)", "As percentile, of the values that WITHIN GROUP orders.", |call| {
@@ -155,6 +153,7 @@ fn ordered(mut call: Call, pick: fn(&[f64], f64) -> f64) -> Result<Typed> {
         return plan_err!("{} needs WITHIN GROUP (ORDER BY ...) with one value", call.name);
     };
     let (context, fractions) = (call.context, Fractions::of(&mut call, 0)?);
+    let call = call.keep(0);
     if key.ascending {
         return percentile(call, key.value, fractions, pick);
     }
@@ -162,6 +161,7 @@ fn ordered(mut call: Call, pick: fn(&[f64], f64) -> f64) -> Result<Typed> {
     context.call("negative", [negated])
 }
 
+/// The call's one argument, if it has one left, is how often each value counts.
 fn percentile(call: Call, value: Typed, fractions: Fractions, pick: fn(&[f64], f64) -> f64) -> Result<Typed> {
     let (own, each) = (value.data_type.clone(), call.with([value]));
     let amount = match own {
@@ -170,7 +170,14 @@ fn percentile(call: Call, value: Typed, fractions: Fractions, pick: fn(&[f64], f
         _ => rows!(each; |x: f64| x),
     };
     let all = fractions.all.clone();
-    let results = call.with([collect(&call, amount?, &[])?]).kernel(move |batch| {
+    let amounts = match call.arguments.first() {
+        None => collect(&call, amount?, &[])?,
+        Some(frequency) => {
+            let repeated = collect(&call, call.context.call("array_repeat", [amount?, frequency.clone()])?, &[])?;
+            call.context.call("array_compact", [call.context.call("flatten", [repeated])?])?
+        }
+    };
+    let results = call.with([amounts]).kernel(move |batch| {
         let picks = |sorted: &[f64]| all.iter().map(|fraction| pick(sorted, *fraction)).collect_vec();
         match own {
             YEAR_MONTH => each_group(batch, |sorted| List(picks(sorted).into_iter().map(|x| Months(x as i32)))),

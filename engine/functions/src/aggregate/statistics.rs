@@ -40,7 +40,10 @@ pub const FUNCTIONS: &[Definition] = &[
     }),
     define("regr_avgx(y, x)", "The mean of x, over the rows that have both.", |call| mean_of(call, 1)),
     define("regr_avgy(y, x)", "The mean of y, over the rows that have both.", |call| mean_of(call, 0)),
-    define("regr_count(y, x)", "The number of rows that have both.", super::total::count),
+    define("regr_count(y, x)", "The number of rows that have both.", |mut call| {
+        call.coerce_all(&DOUBLE)?;
+        super::total::count(call)
+    }),
 ];
 
 /// Means, and the variances and covariance of a population, over the rows in which neither value is NULL.
@@ -71,7 +74,8 @@ fn paired(call: &Call, position: usize) -> Result<Typed> {
     call.context.call("nvl2", [other, value, Typed::null(call.type_of(position))?])
 }
 
-fn mean_of(call: Call, position: usize) -> Result<Typed> {
+fn mean_of(mut call: Call, position: usize) -> Result<Typed> {
+    (0..2).try_for_each(|position| call.coerce_to_number(position).map(drop))?;
     call.context.call("avg", [paired(&call, position)?])
 }
 

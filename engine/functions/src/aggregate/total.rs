@@ -81,7 +81,7 @@ fn sum(mut call: Call) -> Result<Typed> {
     if is_interval(call.type_of(0)) {
         return sum_intervals(call);
     }
-    match call.coerce_to_number(0)? {
+    match summand(&mut call)? {
         DataType::Decimal128(precision, scale) => {
             let total = wide_sum(&call)?;
             narrow(call.with([total, Typed::literal(1_i64)]), decimal(i32::from(precision) + 10, scale.into()))
@@ -91,6 +91,14 @@ fn sum(mut call: Call) -> Result<Typed> {
         }
         _ => of_doubles(&call, sum_udaf()),
     }
+}
+
+/// A timestamp counts as its seconds.
+fn summand(call: &mut Call) -> Result<DataType> {
+    if is_timestamp(call.type_of(0)) {
+        call.cast(0, &DOUBLE)?;
+    }
+    call.coerce_to_number(0)
 }
 
 /// An aggregate of the first argument as a DOUBLE.
@@ -155,7 +163,7 @@ fn average(mut call: Call) -> Result<Typed> {
         let then = call.with([]);
         return scale_interval(then.with([sum_intervals(call)?, rows]), true);
     }
-    match call.coerce_to_number(0)? {
+    match summand(&mut call)? {
         DataType::Decimal128(precision, scale) => {
             narrow(call.with([wide_sum(&call)?, rows]), decimal(i32::from(precision) + 4, i32::from(scale) + 4))
         }

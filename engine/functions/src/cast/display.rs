@@ -9,11 +9,11 @@ use datafusion::common::Result;
 use crate::rows::Output;
 use crate::time::{DAY, HOUR, MINUTE, SECOND};
 use crate::types::{CALENDAR, DAY_TIME, STRING, WHOLE_DAYS, YEAR_MONTH};
-use crate::{Exact, Renderer, Zone, renderer};
+use crate::{Cast, Exact, OnFailure, Renderer, renderer};
 
-pub fn displayed(array: &ArrayRef, zone: Zone) -> Result<ArrayRef> {
+pub fn displayed(array: &ArrayRef, Cast { zone, on_failure }: Cast) -> Result<ArrayRef> {
     let array = zone.localize(array)?;
-    let (write, nulls) = (writer(&array)?, array.logical_nulls());
+    let (write, nulls) = (writer(&array, on_failure == OnFailure::Wrap)?, array.logical_nulls());
     let text = |row| {
         let mut text = Vec::new();
         write(row, &mut text).map(|()| String::from_utf8(text).ok())
@@ -23,8 +23,9 @@ pub fn displayed(array: &ArrayRef, zone: Zone) -> Result<ArrayRef> {
     String::collect(texts, &STRING)
 }
 
-fn writer(array: &ArrayRef) -> Result<Renderer<'_>> {
-    let nulls = array.logical_nulls();
+/// With `has_exponents`, a decimal below a millionth is written as Java writes it: `1.5E-8`.
+fn writer(array: &ArrayRef, has_exponents: bool) -> Result<Renderer<'_>> {
+    let (nulls, writer) = (array.logical_nulls(), |inner| writer(inner, has_exponents));
     let write: Renderer = match *array.data_type() {
         DataType::List(_) => {
             let list = array.as_list::<i32>();
@@ -43,6 +44,13 @@ fn writer(array: &ArrayRef) -> Result<Renderer<'_>> {
             let fields = array.as_struct().columns().iter().map(writer).collect::<Result<Vec<_>>>()?;
             Box::new(move |row, out| separated(*b"{}", fields.iter(), out, |field, out| field(row, out)))
         }
+        DataType::Decimal128(_, scale @ 7..) if has_exponents => Box::new(move |row, out| {
+            let number = Exact::new(array.as_primitive::<Decimal128Type>().value(row), scale.into());
+            Ok(match number.precision() - 1 - number.scale {
+                -6.. => write!(out, "{number}"),
+                exponent => write!(out, "{}E{exponent}", Exact { scale: number.precision() - 1, ..number }),
+            }?)
+        }),
         YEAR_MONTH => interval(renderer(array)?, "YEAR TO MONTH"),
         DAY_TIME => {
             let padded = renderer(array)?;

@@ -13,7 +13,7 @@ use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use datafusion::common::{Result, ScalarValue, exec_err, plan_err};
 use datafusion::logical_expr::{Expr, cast};
 
-pub use self::display::displayed;
+use self::display::displayed;
 use crate::call::Context;
 use crate::kernel::{Batch, Kernel, Operand};
 use crate::time::{Days, Instant};
@@ -76,7 +76,9 @@ fn is_allowed(from: &DataType, to: &DataType, on_failure: OnFailure) -> bool {
         _ if [is_number, is_datetime, is_day_time].iter().any(|is_kind| is_kind(from) && is_kind(to)) => true,
         _ if on_failure == OnFailure::Error => false,
         _ if from.is_numeric() && is_timestamp(to) => true,
-        _ if to.is_numeric() && (is_timestamp(from) || is_day_time(from)) => !to.is_floating() || is_timestamp(from),
+        _ if to.is_numeric() && (is_timestamp(from) || is_day_time(from) || *from == YEAR_MONTH) => {
+            !to.is_floating() || is_timestamp(from)
+        }
         _ if on_failure == OnFailure::Null => false,
         _ => {
             (is_datetime(from) && is_number(to))
@@ -150,7 +152,7 @@ impl Cast {
             }
             (&BINARY, _) => rows!(@collect batch; |bytes: &[u8]| String::from_utf8_lossy(bytes)),
             (&STRING, _) => parse::strings(&batch, self),
-            _ if to.is_string() => displayed(array, zone),
+            _ if to.is_string() => displayed(array, self),
             (Date32, DataType::Timestamp(..)) => {
                 rows!(@collect batch; |days: Days| days.date().map(|date| zone.midnight(date)))
             }
@@ -168,7 +170,7 @@ impl Cast {
             return Ok(());
         }
         let row = (0..given.len()).find(|row| given.is_valid(*row) && result.is_null(*row)).unwrap_or(0);
-        let (text, from, to) = (displayed(&given.slice(row, 1), self.zone)?, given.data_type(), result.data_type());
+        let (text, from, to) = (displayed(&given.slice(row, 1), self)?, given.data_type(), result.data_type());
         exec_err!("Cannot cast {} '{:.100}' to {}", types::name(from), text.as_string_view().value(0), types::name(to))
     }
 }

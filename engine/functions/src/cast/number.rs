@@ -7,7 +7,7 @@ use datafusion::common::{Result, internal_err};
 use crate::exact::{Exact, Rounding};
 use crate::rows::Output;
 use crate::time::{DAY, Instant, SECOND};
-use crate::types::{DAY_TIME, WHOLE_DAYS};
+use crate::types::{DAY_TIME, WHOLE_DAYS, YEAR_MONTH};
 
 #[derive(Clone, Copy)]
 enum Number {
@@ -65,6 +65,7 @@ fn reader<'a>(array: &'a ArrayRef, to: &DataType) -> Result<Box<dyn Fn(usize) ->
         DataType::Float64 => of::<Float64Type>(array, Number::Real),
         DataType::Decimal128(_, scale) => of::<Decimal128Type>(array, move |digits| Number::Decimal(digits, scale)),
         DataType::Timestamp(TimeUnit::Microsecond, _) => of::<TimestampMicrosecondType>(array, Number::Moment),
+        YEAR_MONTH => of::<IntervalYearMonthType>(array, |months| Number::Whole(months.into())),
         DAY_TIME => of::<DurationMicrosecondType>(array, |micros| Number::Decimal(micros.into(), 6)),
         WHOLE_DAYS => of::<DurationSecondType>(array, |seconds| Number::Whole(seconds / (DAY / SECOND))),
         ref other => return internal_err!("{other} was cast as a number"),

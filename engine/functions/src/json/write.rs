@@ -6,11 +6,10 @@ use datafusion::common::Result;
 use itertools::Itertools;
 
 use super::{Json, Options};
-use crate::cast::displayed;
-use crate::nested;
 use crate::rows::Pattern;
 use crate::time::{DatePattern, Days, Instant};
-use crate::types::{BINARY, BOOLEAN, DATE};
+use crate::types::{BINARY, BOOLEAN, DATE, STRING};
+use crate::{Cast, OnFailure, nested};
 
 /// The JSON of each value that is not NULL.
 pub fn to_json(array: &ArrayRef, options: &Options) -> Result<Vec<Option<String>>> {
@@ -20,6 +19,7 @@ pub fn to_json(array: &ArrayRef, options: &Options) -> Result<Vec<Option<String>
             .map(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| write(row)).transpose())
             .collect()
     };
+    let as_text = |array| Cast { zone: options.zone, on_failure: OnFailure::Wrap }.apply(array, &STRING);
     let quoted = |text: &str| Json::String(text.into()).to_string();
     let or_null = |value: &Option<String>| value.clone().unwrap_or("null".into());
     let span = |offsets: &[i32], row: usize| offsets[row] as usize..offsets[row + 1] as usize;
@@ -31,7 +31,7 @@ pub fn to_json(array: &ArrayRef, options: &Options) -> Result<Vec<Option<String>
         }
         DataType::Map(..) => {
             let map = array.as_map();
-            let (keys, values) = (displayed(map.keys(), options.zone)?, to_json(map.values(), options)?);
+            let (keys, values) = (as_text(map.keys())?, to_json(map.values(), options)?);
             let entry = |index| format!("{}:{}", quoted(keys.as_string_view().value(index)), or_null(&values[index]));
             each(&|row| Ok(format!("{{{}}}", span(map.offsets(), row).map(entry).join(","))))
         }
@@ -61,7 +61,7 @@ pub fn to_json(array: &ArrayRef, options: &Options) -> Result<Vec<Option<String>
             each(&|row| Ok(quoted(&pattern.format(Instant(instants.value(row)), options.zone)?)))
         }
         other => {
-            let texts = displayed(array, options.zone)?;
+            let texts = as_text(array)?;
             let is_bare =
                 |text: &str| *other == BOOLEAN || (other.is_numeric() && !text.ends_with(char::is_alphabetic));
             let write = |text: &str| if is_bare(text) { text.into() } else { quoted(text) };

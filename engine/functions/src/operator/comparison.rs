@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, BooleanArray};
 use arrow::datatypes::DataType;
-use datafusion::common::{Result, plan_datafusion_err};
-use datafusion::logical_expr::{Expr, Operator};
+use datafusion::common::{Result, ScalarValue, plan_datafusion_err};
+use datafusion::logical_expr::{Operator, lit};
 
 use super::native;
 use crate::call::Call;
@@ -48,6 +48,10 @@ fn compare(mut call: Call, operator: Operator, holds: fn(Ordering) -> bool) -> R
         .ok_or_else(|| plan_datafusion_err!("Cannot compare {} with {}", types::name(left), types::name(right)))?;
     (0..2).try_for_each(|position| call.cast(position, &common))?;
     if !common.is_nested() {
+        // DataFusion takes `1 = x` to contradict `x = 1`, where it has not turned the first around itself.
+        if operator == Operator::Eq && !call.arguments[0].expr.any_column_refs() {
+            call.arguments.swap(0, 1);
+        }
         return Ok(Typed::boolean(native(call, operator).expr));
     }
     call.kernel(move |batch| {
@@ -68,13 +72,18 @@ fn is_in(mut call: Call) -> Result<Typed> {
         return Typed::null(&BOOLEAN);
     }
     let value = call.arguments.remove(0);
-    if is_nested || value.data_type.is_floating() || value.expr.is_volatile() {
+    let constants = call.arguments.iter().map(Typed::constant).collect::<Result<Option<Vec<_>>>>()?;
+    // DataFusion merges lists as sets, which is right only for constants other than NULL.
+    let Some(constants) =
+        constants.filter(|_| !is_nested && !value.data_type.is_floating() && !value.expr.is_volatile())
+    else {
         return context.share(value, |value| {
             let tests = call.arguments.into_iter().map(|other| context.call("=", [value.clone(), other]));
             context.call("or", tests.collect::<Result<Vec<_>>>()?)
         });
-    }
-    // DataFusion hashes the list only if all of it is literals.
-    let folded = |other: Typed| Ok(other.constant()?.map_or(other.expr, |value| Expr::Literal(value, None)));
-    Ok(Typed::boolean(value.expr.in_list(call.arguments.into_iter().map(folded).collect::<Result<_>>()?, false)))
+    };
+    let (nulls, known): (Vec<_>, Vec<_>) = constants.into_iter().partition(ScalarValue::is_null);
+    let listed =
+        (!known.is_empty()).then(|| Typed::boolean(value.expr.in_list(known.into_iter().map(lit).collect(), false)));
+    context.call("or", listed.into_iter().chain((!nulls.is_empty()).then(|| Typed::literal(ScalarValue::Null))))
 }

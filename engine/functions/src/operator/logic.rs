@@ -1,7 +1,9 @@
 //! Three-valued logic.
 
+use std::collections::HashSet;
+
 use datafusion::common::{Result, internal_datafusion_err};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use itertools::Itertools;
 
 use crate::Typed;
@@ -23,6 +25,28 @@ pub const FUNCTIONS: &[Definition] = &[
 /// As a balanced tree, so that ten thousand terms are not ten thousand levels.
 fn chain(mut call: Call, join: fn(Expr, Expr) -> Expr) -> Result<Typed> {
     call.coerce_all(&BOOLEAN)?;
-    let joined = call.arguments.into_iter().map(|term| term.expr).tree_reduce(join);
-    joined.map(Typed::boolean).ok_or_else(|| internal_datafusion_err!("a chain has no terms"))
+    let (mut listed, mut terms) = (HashSet::new(), Vec::new());
+    for term in std::mem::take(&mut call.arguments) {
+        // DataFusion turns `x IN (1, 2) AND x IN (3, 4)` into false, even for NULL. It cannot see into a kernel.
+        let is_repeated = listed_value(&term.expr, false).is_some_and(|value| !listed.insert(value.clone()));
+        terms.push(if is_repeated { call.with([term]).kernel(|batch| batch.column(0))?.expr } else { term.expr });
+    }
+    terms
+        .into_iter()
+        .tree_reduce(join)
+        .map(Typed::boolean)
+        .ok_or_else(|| internal_datafusion_err!("a chain has no terms"))
+}
+
+/// The value that a condition tests against a list, however that list is spelled.
+fn listed_value(condition: &Expr, is_inside: bool) -> Option<&Expr> {
+    match condition {
+        Expr::InList(test) => Some(&test.expr),
+        Expr::Not(inner) => listed_value(inner, is_inside),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq | Operator::NotEq, .. }) if is_inside => Some(left),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::And | Operator::Or, right }) => {
+            listed_value(left, true).filter(|value| listed_value(right, true) == Some(value))
+        }
+        _ => None,
+    }
 }

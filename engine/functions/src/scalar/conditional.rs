@@ -47,6 +47,12 @@ pub const FUNCTIONS: &[Definition] = &[
     }),
     define("greatest(a, b, ...)", "The largest argument. NULLs are passed over.", |call| extreme(call, true)),
     define("least(a, b, ...)", "The smallest argument. NULLs are passed over.", |call| extreme(call, false)),
+    define("field(x, value, ...)", "Which of the values equals x, from 1, or 0.", |mut call| {
+        call.unify()?;
+        let (context, wanted) = (call.context, call.arguments.remove(0));
+        let position = context.call("array_position", [context.call("array", call.arguments)?, wanted])?;
+        context.call("zeroifnull", [context.cast(position, &types::INT)?])
+    }),
     define("raise_error(message)", "Fails the query with the message.", raise_error),
     define(
         "assert_true(condition[, message = 'The asserted condition is not true'])",

@@ -10,7 +10,7 @@ use crate::call::Call;
 use crate::registry::{Definition, define};
 use crate::rows::ok;
 use crate::time::{DAY, DAY_NAMES, DatePattern, Days, Instant, SECOND, Zone, add_months};
-use crate::types::{DATE, INT, STRING};
+use crate::types::{DATE, INT, STRING, is_datetime};
 
 pub const FUNCTIONS: &[Definition] = &[
     define(
@@ -53,7 +53,7 @@ pub const FUNCTIONS: &[Definition] = &[
     define(
         "months_between(end, start[, rounded = true])",
         "The months from start to end, with 31 days to a month's fraction.",
-        { rows!(zone, |end: Instant, start: Instant, is_rounded: bool| months_between(end, start, is_rounded, zone)) },
+        rows!(zone, |end: Instant, start: Instant, is_rounded: bool| months_between(end, start, is_rounded, zone)),
     ),
     define("trunc(date, unit)", "The first day of the date's year, quarter, month or week.", {
         rows!(|date: NaiveDate, unit: &str| first_day(date, &unit.to_lowercase()))
@@ -62,6 +62,9 @@ pub const FUNCTIONS: &[Definition] = &[
         rows!(|year: i32, month: i32, day: i32| NaiveDate::from_ymd_opt(year, month as u32, day as u32))
     }),
     define("to_date try_to_date(text[, pattern])", "The date that the text stands for, or NULL.", |mut call| {
+        if !is_datetime(call.type_of(0)) {
+            call.coerce(0, &STRING)?;
+        }
         if call.count() == 1 || *call.type_of(0) != STRING {
             return call.context.cast(call.take(0), &DATE);
         }

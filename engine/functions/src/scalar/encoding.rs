@@ -35,7 +35,7 @@ pub const FUNCTIONS: &[Definition] = &[
     define(
         "conv(digits, from, to)",
         "A number moved between bases from 2 to 36. A negative `to` gives a signed result.",
-        { rows!(|digits: &str, from: i32, to: i32| convert_base(digits.trim_matches(' '), from, to)) },
+        rows!(|digits: &str, from: i32, to: i32| convert_base(digits.trim_matches(' '), from, to)),
     ),
     define("encode(text, charset)", "The text's bytes in US-ASCII, ISO-8859-1, UTF-8, UTF-16[BE|LE] or UTF-32.", {
         rows!(|text: &str, charset: &str| encode(text, charset))

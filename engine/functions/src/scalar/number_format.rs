@@ -90,7 +90,8 @@ impl Format {
         let size = Exact { digits: number.digits.wrapping_abs(), ..number };
         let is_whole = size.rescale(scale, Rounding::Floor) == size.rescale(scale, Rounding::Ceiling);
         let digits = match size.to_decimal(precision, scale).filter(|_| is_whole) {
-            Some(digits) => format!("{digits:0>0$}", (scale + 1).min(precision) as usize),
+            Some(0) => "0".repeat(scale as usize),
+            Some(digits) => format!("{digits:0>0$}", scale as usize),
             None => "#".repeat(precision as usize),
         };
         let (units, places) = digits.split_at(digits.len() - scale as usize);

@@ -55,7 +55,7 @@ pub const FUNCTIONS: &[Definition] = &[
     define(
         "regexp_replace(text, regex, replacement[, start = 1])",
         "The text with every match replaced. $1 stands for a group.",
-        { rows!(|text: &str, regex: Regex, replacement: &str, start: i32| replace(text, &regex, replacement, start)) },
+        rows!(|text: &str, regex: Regex, replacement: &str, start: i32| replace(text, &regex, replacement, start)),
     ),
     define("split(text, regex[, limit = -1])", "The parts between the matches, and at most so many.", {
         rows!(|text: &str, regex: Regex, limit: i32| split(text, &regex, limit).map(List))

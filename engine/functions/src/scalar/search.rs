@@ -71,7 +71,7 @@ pub const FUNCTIONS: &[Definition] = &[
     define(
         "substring_index(text, separator, count)",
         "What comes before so many separators, or after them from the end.",
-        { rows!(|text: &str, separator: &str, count: i32| substring_index(text, separator, count)) },
+        rows!(|text: &str, separator: &str, count: i32| substring_index(text, separator, count)),
     ),
     define(
         "split_part(text, separator, n)",

@@ -94,6 +94,7 @@ pub const FUNCTIONS: &[Definition] = &[
     define("space(count)", "So many spaces.", rows!(|count: i32| repeat(" ", count))),
     define("reverse(x)", "A string or an array, back to front.", |call| match call.type_of(0) {
         DataType::List(_) => array::reverse(call),
+        &BINARY => rows!(call; |bytes: &[u8]| bytes.iter().rev().copied().collect::<Vec<_>>()),
         _ => rows!(call; |text: &str| text.chars().rev().collect::<String>()),
     }),
     define("lpad(text, length[, padding])", "The string, padded at its start or cut to the length.", |call| {

@@ -63,7 +63,14 @@ pub const FUNCTIONS: &[Definition] = &[
     define(
         "jaro_winkler_similarity(a, b)",
         "How alike two strings are, from 0 to 1.",
-        rows!(|a: &str, b: &str| { check_pairs(a, b).map(|()| strsim::jaro_winkler(a, b)) }),
+        rows!(|a: &str, b: &str| {
+            check_pairs(a, b).map(|()| {
+                // Unlike strsim's, Spark's rewards a shared start however unlike the rest is.
+                let (jaro, shared) =
+                    (strsim::jaro(a, b), a.chars().zip(b.chars()).take(4).take_while(|(a, b)| a == b).count());
+                jaro + 0.1 * shared as f64 * (1.0 - jaro)
+            })
+        }),
     ),
     define(
         "luhn_check(digits)",

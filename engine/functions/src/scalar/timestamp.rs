@@ -28,12 +28,9 @@ pub const FUNCTIONS: &[Definition] = &[
     define(
         "unix_timestamp to_unix_timestamp([time[, pattern = 'yyyy-MM-dd HH:mm:ss']])",
         "The seconds since 1970, now or at a time.",
-        |mut call| {
+        |call| {
             if call.count() == 0 {
                 return Ok(Typed::literal(call.context.now / SECOND));
-            }
-            if !is_datetime(call.type_of(0)) {
-                call.coerce(0, &STRING)?;
             }
             let then = call.with([]);
             rows!(then.with([parse(call)?]); |at: Instant| at.0.div_euclid(SECOND))
@@ -42,7 +39,7 @@ pub const FUNCTIONS: &[Definition] = &[
     define(
         "from_unixtime(seconds[, pattern = 'yyyy-MM-dd HH:mm:ss'])",
         "The time so many seconds after 1970, as text.",
-        { rows!(zone, |seconds: i64, pattern: Pattern| pattern.format(Instant(seconds.wrapping_mul(SECOND)), zone)) },
+        rows!(zone, |seconds: i64, pattern: Pattern| pattern.format(Instant(seconds.wrapping_mul(SECOND)), zone)),
     ),
     define("unix_seconds(timestamp)", "The whole seconds since 1970.", rows!(|at: Instant| at.0.div_euclid(SECOND))),
     define("unix_millis(timestamp)", "The whole milliseconds since 1970.", rows!(|at: Instant| at.0.div_euclid(1000))),
@@ -112,6 +109,9 @@ pub const FUNCTIONS: &[Definition] = &[
 ];
 
 fn parse(mut call: Call) -> Result<Typed> {
+    if call.count() == 2 && !is_datetime(call.type_of(0)) {
+        call.coerce(0, &STRING)?;
+    }
     if call.count() == 1 || *call.type_of(0) != STRING {
         return call.context.cast(call.take(0), &TIMESTAMP);
     }
