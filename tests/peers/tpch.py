@@ -7,10 +7,9 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-import duckdb
-
 from peers.answers import Rows, difference
-from peers.cache import CACHE, SCRIPTS, SITE_PACKAGES, installed
+from peers.cache import CACHE, SCRIPTS, installed
+from peers.duck import connect
 
 TABLES = ("customer", "lineitem", "nation", "orders", "part", "partsupp", "region", "supplier")
 QUERY_NUMBERS = range(1, 23)
@@ -32,17 +31,14 @@ class Dataset:
     @cached_property
     def queries(self) -> dict[int, str]:
         """The text of each query by its number, with no final semicolon."""
-        extensions = SITE_PACKAGES / "duckdb_extension_tpch/extensions"
-        extension = installed(extensions / f"v{version('duckdb')}/tpch.duckdb_extension")
-        with _duckdb() as database:
-            database.load_extension(str(extension))
+        with connect("tpch") as database:
             rows = database.execute("SELECT query_nr, query FROM tpch_queries()").fetchall()
         return {number: text.strip().removesuffix(";") for number, text in rows}
 
     @cached_property
     def answers(self) -> dict[int, Rows]:
         """DuckDB's answer to each query over these same files."""
-        with _duckdb() as database:
+        with connect() as database:
             for table in TABLES:
                 database.read_parquet(f"{self.folder / table}/*.parquet").create_view(table)
             return {n: database.execute(sql).fetchall() for n, sql in self.queries.items()}
@@ -70,10 +66,3 @@ def _generate(scale: float, folder: Path) -> None:
         options = [f"--scale-factor={scale:g}", "--parts=1", f"--output-dir={staged}", "--quiet"]
         subprocess.run([installed(SCRIPTS / "tpchgen-cli"), "parquet", *options], check=True)
         staged.rename(folder)
-
-
-def _duckdb() -> duckdb.DuckDBPyConnection:
-    # Left on, these download extensions from the internet.
-    return duckdb.connect(
-        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    )
