@@ -1,8 +1,9 @@
 //! An expression with parameters, compiled so that a kernel can run it on arrays of its own making.
 
+use std::convert::identity;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -65,7 +66,9 @@ impl Lambda {
         }
         let fields =
             parameters.iter().enumerate().map(|(n, array)| Field::new(n.to_string(), array.data_type().clone(), true));
-        let rows = RecordBatch::try_new(Arc::new(Schema::new(fields.collect::<Vec<_>>())), parameters)?;
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let count = RecordBatchOptions::new().with_row_count(Some(owners.len()));
+        let rows = RecordBatch::try_new_with_options(schema, parameters, &count)?;
         let known = self.compiled.lock().clone();
         let body = match known {
             Some(body) => body,
@@ -133,15 +136,30 @@ impl Context {
         if nodes <= MAX_COPIED_NODES && !value.expr.is_volatile() {
             return body(value);
         }
-        let parameters = [value.data_type.clone()];
-        self.with_lambda(
-            "let",
-            (vec![value], &parameters),
-            |shared| body(shared[0].clone()),
-            |same| same,
-            |batch, lambda| {
-                lambda.run(vec![batch.column(0)?], batch, &UInt32Array::from_iter_values(0..batch.rows as u32))
-            },
-        )
+        self.bind(vec![value], |shared| body(shared[0].clone()))
     }
+
+    /// Makes one call of an expression that has grown deep. DataFusion plans in time cubic in the depth that it sees.
+    pub fn flatten(&self, value: Typed) -> Result<Typed> {
+        const MAX_SEEN_DEPTH: usize = 48;
+        if depth_of(&value.expr)? < MAX_SEEN_DEPTH { Ok(value) } else { self.bind(Vec::new(), |_| Ok(value)) }
+    }
+
+    /// Computes the values once, and then the body from them.
+    fn bind(&self, values: Vec<Typed>, body: impl FnOnce(&[Typed]) -> Result<Typed>) -> Result<Typed> {
+        let parameters: Vec<_> = values.iter().map(|value| value.data_type.clone()).collect();
+        self.with_lambda("let", (values, &parameters), body, identity, |batch, lambda| {
+            let values = (0..batch.operands.len() - lambda.captured).map(|index| batch.column(index));
+            lambda.run(values.collect::<Result<_>>()?, batch, &UInt32Array::from_iter_values(0..batch.rows as u32))
+        })
+    }
+}
+
+fn depth_of(expr: &Expr) -> Result<usize> {
+    let mut deepest = 0;
+    expr.apply_children(|child| {
+        deepest = deepest.max(depth_of(child)?);
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(deepest + 1)
 }

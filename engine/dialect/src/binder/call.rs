@@ -12,7 +12,9 @@ use super::Binder;
 use super::names::{Deferred, Env};
 use super::rows::{Field, all_of, columns_in};
 use crate::ast::{self, ExprKind};
-use crate::{Result, suggestion};
+use crate::{HiveType, Result, suggestion};
+
+const COMPARISONS: &[&str] = &["=", "==", "!=", "<>", "<", "<=", ">", ">=", "<=>", "between", "in"];
 
 impl Binder<'_> {
     pub(super) fn function(&self, name: &str, at: usize) -> Result<Function> {
@@ -59,6 +61,9 @@ impl Binder<'_> {
                 arguments.push(value);
                 names.push(name);
             }
+        }
+        if COMPARISONS.contains(&&*call.name) {
+            drop_padding(&mut arguments, env);
         }
         let (order, ignore_nulls) = (Cell::new(self.sort_keys(&call.within_group, env)?), Cell::new(call.ignore_nulls));
         let clauses = Clauses {
@@ -115,6 +120,18 @@ impl Binder<'_> {
             calls.len() - 1
         });
         calls[index].0.clone()
+    }
+}
+
+/// A CHAR is held without its padding, so a constant that it is compared with must lose its own.
+fn drop_padding(operands: &mut [Typed], env: &Env) {
+    let mut chars = env.fields.iter().filter(|field| matches!(field.declared, Some(HiveType::Char(_))));
+    if chars.any(|field| operands.contains(&env.grouped(field.value.clone()))) {
+        for operand in operands {
+            if let Expr::Literal(ScalarValue::Utf8View(Some(text)), _) = &mut operand.expr {
+                text.truncate(text.trim_end_matches(' ').len());
+            }
+        }
     }
 }
 

@@ -18,7 +18,7 @@ impl Binder<'_> {
         if depth_of(&value.data_type) > MAX_TYPE_DEPTH {
             return self.invalid(format!("A value is nested deeper than the limit of {MAX_TYPE_DEPTH}"), expr.at);
         }
-        Ok(env.grouped(value))
+        Ok(env.grouped(self.context.flatten(value)?))
     }
 
     pub(super) fn expressions(&self, exprs: &[ast::Expr], env: &Env) -> Result<Vec<Typed>> {

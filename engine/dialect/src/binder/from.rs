@@ -65,18 +65,14 @@ impl Binder<'_> {
     }
 
     fn table(&self, name: &Name) -> Result<Rows> {
-        let common = self
-            .common_tables
-            .borrow()
-            .iter()
-            .rfind(|(known, _)| name.database.is_none() && *known == name.table)
-            .cloned();
-        if let Some((_, rows)) = common {
-            return self.renamed(rows);
+        if name.database.is_none()
+            && let Some(rows) = self.common_table(&name.table)?
+        {
+            return Ok(rows);
         }
         let mut rows = match (self.sources)(name)? {
             Source::Table(source) => self.scan(&name.table, source)?,
-            Source::View(view) => self.renamed(*view.0)?,
+            Source::View(view) => self.spend_on_copy(&view.0.plan).and_then(|()| self.renamed(*view.0))?,
         };
         let database = name.database.as_ref().unwrap_or(&self.context.database);
         rows.fields.iter_mut().for_each(|field| field.qualifier = vec![database.clone(), name.table.clone()]);

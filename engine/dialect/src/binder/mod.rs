@@ -30,6 +30,7 @@ use itertools::Itertools;
 use skep_functions::{Context, Typed, Zone, types};
 
 use self::names::Env;
+use self::query::CommonTable;
 use self::rows::Rows;
 use self::subquery::Subquery;
 use crate::parser::{Position, parse_schema};
@@ -117,7 +118,7 @@ struct Binder<'a> {
     sql: &'a str,
     sources: Sources<'a>,
     /// The tables of the WITH clauses that are in force, innermost last.
-    common_tables: RefCell<Vec<(String, Rows)>>,
+    common_tables: RefCell<Vec<CommonTable>>,
     /// The rows that the subquery being bound may refer to, innermost last.
     enclosing: RefCell<Vec<LogicalPlan>>,
     subqueries: RefCell<HashMap<Column, Subquery>>,

@@ -12,6 +12,13 @@ use super::rows::{Field, Rows};
 use crate::Result;
 use crate::ast::{self, Body};
 
+/// A table of a WITH clause.
+pub struct CommonTable {
+    name: String,
+    rows: Rows,
+    is_used: bool,
+}
+
 impl Binder<'_> {
     pub(super) fn query(&self, query: &ast::Query, around: &Env) -> Result<Rows> {
         self.query_as(query, false, around)
@@ -34,9 +41,19 @@ impl Binder<'_> {
         }
         for (alias, query) in tables {
             let rows = self.aliased(self.query(query, around)?, alias)?;
-            self.common_tables.borrow_mut().push((alias.table.clone().unwrap_or_default(), rows));
+            let name = alias.table.clone().unwrap_or_default();
+            self.common_tables.borrow_mut().push(CommonTable { name, rows, is_used: false });
         }
         Ok(())
+    }
+
+    pub(super) fn common_table(&self, name: &str) -> Result<Option<Rows>> {
+        let mut tables = self.common_tables.borrow_mut();
+        let Some(table) = tables.iter_mut().rfind(|table| table.name == name) else { return Ok(None) };
+        if std::mem::replace(&mut table.is_used, true) {
+            self.spend_on_copy(&table.rows.plan)?;
+        }
+        self.renamed(table.rows.clone()).map(Some)
     }
 
     fn arranged(&self, query: &ast::Query, is_scalar: bool, around: &Env) -> Result<Rows> {

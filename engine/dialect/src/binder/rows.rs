@@ -167,7 +167,6 @@ impl Binder<'_> {
 
     /// The same rows under new column names, so that they can meet themselves in a join.
     pub(super) fn renamed(&self, mut rows: Rows) -> Result<Rows> {
-        self.spend_on_copy(&rows.plan)?;
         let pairs = rows.used_columns().into_iter().map(|old| (self.column(&old.name), old)).collect_vec();
         rows.plan =
             project(rows.plan, pairs.iter().map(|(new, old)| Expr::Column(old.clone()).alias(&new.name)).collect())?;

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Column;
 use datafusion::logical_expr::{LogicalPlan, Union};
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use skep_functions::types::BIGINT;
 use skep_functions::{Typed, common_type, record};
 
 use super::Binder;
 use super::names::Env;
 use super::reshape::Generator;
-use super::rows::{Field, Rows, columns_in, project};
-use crate::Result;
+use super::rows::{Field, Rows, project};
 use crate::ast::{Body, SetOperator};
+use crate::{Error, Result};
 
 impl Binder<'_> {
     pub(super) fn set_operation(
@@ -23,7 +24,16 @@ impl Binder<'_> {
         at: usize,
         around: &Env,
     ) -> Result<Rows> {
-        let mut sides = [self.body(&sides[0], around)?, self.body(&sides[1], around)?];
+        let bind = |side: &Body| match side {
+            // In a chain of UNIONs, the last can drop the repeats for all.
+            Body::Set { operator: SetOperator::Union, sides, at, .. }
+                if operator == SetOperator::Union && !keeps_repeats =>
+            {
+                self.nested(|| self.set_operation(operator, true, sides, *at, around))
+            }
+            _ => self.body(side, around),
+        };
+        let mut sides = [bind(&sides[0])?, bind(&sides[1])?];
         if sides.iter().any(|side| !side.correlated.is_empty()) {
             return self.refuse("UNION, INTERSECT or EXCEPT of queries that read an enclosing query's columns", at);
         }
@@ -59,24 +69,35 @@ impl Binder<'_> {
         rows.trimmed()
     }
 
-    fn union(&self, sides: [Rows; 2], at: usize) -> Result<Rows> {
-        let mut fields = Vec::new();
-        for (left, right) in sides[0].visible().zip(sides[1].visible()) {
+    fn union(&self, [left, right]: [Rows; 2], at: usize) -> Result<Rows> {
+        let common = left.visible().zip(right.visible()).map(|(left, right)| {
             let what = format!("the column {} of a set operation", left.label);
-            let common = common_type([&left.value.data_type, &right.value.data_type].into_iter(), &what);
-            fields.push(Field::new(
-                &left.label,
-                self.placeholder(&left.name, &self.locate(at, common.map_err(Into::into))?),
-            ));
-        }
-        let side = |rows: Rows| {
-            let values = rows.values().into_iter().zip(&fields).map(|(value, field)| {
-                Ok(self.context.cast(value, &field.value.data_type)?.expr.alias(&columns_in(&field.value.expr)[0].name))
-            });
+            common_type([&left.value.data_type, &right.value.data_type].into_iter(), &what)
+        });
+        let common: Vec<_> = self.locate(at, common.try_collect().map_err(Error::from))?;
+        let fitted = |rows: Rows, columns: &[Column]| {
+            let values = izip!(rows.values(), &common, columns)
+                .map(|(value, data_type, column)| Ok(self.context.cast(value, data_type)?.expr.alias(&column.name)));
             let values = values.collect::<Result<_>>()?;
             project(rows.plan, values).map(Arc::new)
         };
-        let inputs = sides.into_iter().map(side).try_collect()?;
-        Ok(Rows::new(LogicalPlan::Union(Union::try_new(inputs)?), fields))
+
+        let labels = left.visible().map(|field| field.label.clone()).collect_vec();
+        let mut columns = left.plan.schema().columns();
+        let as_they_are = columns.iter().cloned().zip(common.clone()).map(|(name, of)| Typed::column(name, of));
+        let mut inputs = match &left.plan {
+            // A chain makes one step, which DataFusion plans far sooner than a step for each link.
+            LogicalPlan::Union(chain) if columns.len() == common.len() && as_they_are.eq(left.values()) => {
+                chain.inputs.clone()
+            }
+            _ => {
+                columns = labels.iter().map(|label| self.column(label)).collect();
+                vec![fitted(left, &columns)?]
+            }
+        };
+        inputs.push(fitted(right, &columns)?);
+        let fields =
+            izip!(labels, columns, common).map(|(label, name, of)| Field::new(&label, Typed::column(name, of)));
+        Ok(Rows::new(LogicalPlan::Union(Union::try_new(inputs)?), fields.collect()))
     }
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, Spans};
-use datafusion::logical_expr::{self as plan, Expr, JoinType};
+use datafusion::logical_expr::{self as plan, Expr, JoinType, LogicalPlan};
 use itertools::Itertools;
 use skep_functions::types::BOOLEAN;
 use skep_functions::{Typed, field_at};
@@ -71,7 +72,8 @@ impl Binder<'_> {
             let is_several = self.apply(">", [count.0, Typed::literal(1)])?;
             value = self.apply("if", [is_several, self.apply("raise_error", [Typed::literal(message)])?, first.0])?;
         }
-        let subquery = if rows.correlated.is_empty() {
+        // DataFusion's optimizer takes three times as long for each such subquery inside another.
+        let subquery = if rows.correlated.is_empty() && !has_subquery(&rows.plan)? {
             let subquery = Arc::new(project(rows.plan, vec![value.expr.alias(self.column("value").name)])?);
             Subquery::Constant(Expr::ScalarSubquery(plan::Subquery {
                 subquery,
@@ -102,6 +104,7 @@ impl Binder<'_> {
             let equality = |(a, b): (&Typed, Typed)| self.apply("=", self.context.unify(vec![a.clone(), b], "IN")?.0);
             tested.iter().zip(rows.values()).map(equality).map_ok(|test| test.expr).collect::<Result<Vec<_>>>()
         };
+        self.spend_on_copy(&rows.plan)?;
         let (mut found, mut unsure) = (rows.clone(), self.renamed(rows)?);
         found.correlated.extend(equalities(&found)?);
         if let ([value], [other]) = (&tested[..], &mut unsure.fields[..]) {
@@ -188,4 +191,9 @@ impl Binder<'_> {
         }
         Ok(())
     }
+}
+
+fn has_subquery(plan: &LogicalPlan) -> Result<bool> {
+    let found = plan.apply(|step| step.apply_subqueries(|_| Ok(TreeNodeRecursion::Stop)))?;
+    Ok(found == TreeNodeRecursion::Stop)
 }

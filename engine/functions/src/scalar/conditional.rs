@@ -3,8 +3,9 @@
 use arrow::array::Array;
 use arrow::compute::interleave;
 use arrow::datatypes::DataType;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DataFusionError, Result, ScalarValue, plan_datafusion_err};
-use datafusion::logical_expr::{Case, Expr};
+use datafusion::logical_expr::{Case, Expr, lit};
 use itertools::Itertools;
 
 use crate::Typed;
@@ -80,8 +81,12 @@ fn case(mut call: Call) -> Result<Typed> {
     let carrier = if common.is_null() { &BOOLEAN } else { &common };
     let values: Vec<_> = values.into_iter().map(|value| call.context.cast(value, carrier)).try_collect()?;
     let mut values = values.into_iter().map(|value| Box::new(value.expr));
+    // DataFusion may rewrite a CASE so that each condition stands twice, which doubles at every level of nesting. It
+    // leaves `CASE true WHEN ...` alone.
+    let is_nested = conditions.iter().any(|term| term.exists(|part| Ok(matches!(part, Expr::Case(_)))).unwrap_or(true));
     let branches = conditions.into_iter().map(Box::new).zip(values.by_ref()).collect();
-    let chosen = Typed::new(Expr::Case(Case::new(None, branches, values.next())), carrier.clone());
+    let case = Case::new(is_nested.then(|| Box::new(lit(true))), branches, values.next());
+    let chosen = Typed::new(Expr::Case(case), carrier.clone());
     if common.is_null() { call.with([chosen]).kernel(nothing) } else { Ok(chosen) }
 }
 
