@@ -106,11 +106,11 @@ settings! {
     "worker.max_per_user" max_workers_per_user: NonZeroU16 = 2,
     /// How many workers are kept started for the next new user.
     "worker.spares" spare_workers: u16 = 1,
-    /// A worker with no running statement and no unread result for this long is ended. Its sessions carry on in a new one.
+    /// A worker with no running statement and no unread result for this long is ended. Its sessions move to a new one.
     "worker.idle_timeout" worker_idle_timeout: Duration = "30m",
     /// A worker or Spark job of this age takes no more statements, and ends when it is idle.
     "worker.max_age" max_age: Duration = "24h",
-    /// A worker or Spark job that does not answer a health check within this time is ended. Calls to a named engine fail.
+    /// A worker or Spark job that does not answer a health check in this time is ended. Calls to a named engine fail.
     "worker.health_timeout" health_timeout: Duration = "60s",
     /// The memory for one worker's joins, sorts and aggregates. "auto" is half of the machine's.
     "worker.memory_limit" memory_limit: Auto<ByteSize> = "auto",

@@ -1,8 +1,8 @@
 //! Sessions on engines that are not Skep's own: Spark jobs and named HiveServer2 endpoints.
 //!
-//! Such an engine keeps state for each session, so a session is *attached* to it by a session there. The gateway's copy of
-//! the database and settings stays the truth: it is sent ahead of each statement that needs it, and read back after USE
-//! and SET. An attachment can therefore be replaced, unless it holds temporary objects.
+//! Such an engine keeps state for each session, so a session is *attached* to it by a session there. The gateway's copy
+//! of the database and settings stays the truth: it is sent ahead of each statement that needs it, and read back after
+//! USE and SET. An attachment can therefore be replaced, unless it holds temporary objects.
 
 mod remote;
 
@@ -143,7 +143,8 @@ impl Attachment {
         Ok(match command {
             Command::Use => vec![SessionChange::Database(self.current_database().await?)],
             Command::Set { key } => {
-                // Spark answers with the value. If it were asked again, it would redact a secret and not find a variable.
+                // Spark answers with the value. If it were asked again, it would redact a secret and not find a
+                // variable.
                 let value = match row {
                     [_, value] => value.clone(),
                     _ => self.remote.setting(&self.key_text(key)).await?,

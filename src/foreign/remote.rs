@@ -23,7 +23,8 @@ pub struct Remote {
     endpoint: Endpoint,
     /// How long the server may take to accept a login before it counts as stuck.
     patience: Duration,
-    /// Hive and Spark end a session with the connection that opened it, so that one carries no call that may be cut short.
+    /// Hive and Spark end a session with the connection that opened it, so that one carries no call that may be cut
+    /// short.
     opener: Mutex<Option<Connection>>,
     idle: Mutex<Vec<Connection>>,
 }
@@ -125,6 +126,7 @@ fn unreachable(error: crate::target::Error) -> Error {
 
 fn lost(error: impl Display) -> Error {
     Error::Foreign(format!(
-        "The connection to the engine was lost ({error}). The statement may have taken effect; check before you repeat it"
+        "The connection to the engine was lost ({error}). \
+         The statement may have taken effect; check before you repeat it"
     ))
 }

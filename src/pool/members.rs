@@ -48,7 +48,8 @@ impl Members {
         matching.map(|member| &member.engine).filter(move |engine| engine.started.elapsed() < max_age)
     }
 
-    /// Whether fewer than `limit` of the `counted` are left, once the one that has been idle longest is ended if need be.
+    /// Whether fewer than `limit` of the `counted` are left, once the one that has been idle longest is ended if need
+    /// be.
     pub fn make_room(&self, limit: usize, counted: impl Fn(&Member) -> bool) -> bool {
         let engines: Vec<_> = self.live().filter(|member| counted(member)).map(|member| &member.engine).collect();
         if engines.len() < limit {

@@ -124,7 +124,8 @@ impl Pool {
                 self.add(members, Some(choice))?
             }
         };
-        tracing::info!(engine = engine.id, pid = engine.pid, tenant = ?choice.tenant.to_string(), "Bound a {} engine", choice.kind.name());
+        let tenant = choice.tenant.to_string();
+        tracing::info!(engine = engine.id, pid = engine.pid, ?tenant, "Bound a {} engine", choice.kind.name());
         Ok(Offer::Now(Lease::running(&engine)))
     }
 

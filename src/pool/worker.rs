@@ -1,7 +1,7 @@
 //! A native engine: one worker process, and the connections to it.
 //!
-//! A task for each worker waits on the process, so its death is known at once, and checks its health. The task also holds
-//! the worker's standard input open: when the gateway dies, that pipe closes and the worker exits.
+//! A task for each worker waits on the process, so its death is known at once, and checks its health. The task also
+//! holds the worker's standard input open: when the gateway dies, that pipe closes and the worker exits.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};

@@ -1,7 +1,7 @@
 //! Keeps a live session and its record in the metastore the same.
 //!
-//! The record is the truth. Each call that names the session checks it, since another gateway may have changed or closed
-//! the session, and each change is written there before the client hears of it.
+//! The record is the truth. Each call that names the session checks it, since another gateway may have changed or
+//! closed the session, and each change is written there before the client hears of it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;

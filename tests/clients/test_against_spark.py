@@ -17,8 +17,9 @@ def spark():
 
 
 @pytest.fixture
-def pair(skep, spark):
+def pair(skep, spark, create_database):
     with closing(Session(skep.port)) as ours, closing(Session(spark.port)) as theirs:
+        ours.column(f"USE {create_database()}")
         pair = Pair(ours, theirs)
         pair.prepare("SET spark.sql.session.timeZone=UTC")
         yield pair
@@ -34,8 +35,10 @@ def test_most_of_sparks_own_examples_agree(pair):
     assert share_agreed(pair) > 0.9, "\n".join(map(str, pair.faults()))
 
 
-@pytest.mark.parametrize(("suite", "count"), [(expressions, 300), (queries, 50)])
-def test_random_sql_agrees(pair, suite, count):
+@pytest.mark.parametrize("stores_tables", [True, False], ids=["parquet", "constants"])
+@pytest.mark.parametrize(("suite", "count"), [(expressions, 200), (queries, 30)])
+def test_random_sql_agrees(pair, suite, count, stores_tables):
+    pair.stores_tables = stores_tables
     suite.run(pair, seed=7, count=count)
     assert list(map(str, pair.faults())) == []
     assert share_agreed(pair) > 0.9

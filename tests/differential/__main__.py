@@ -22,6 +22,7 @@ def main() -> int:
     parser.add_argument("--zone", default="UTC", help="both sessions' time zone")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=500, help="of random expressions or queries")
+    parser.add_argument("--parquet", action="store_true", help="run those on tables, not constants")
     parser.add_argument("--only", default="", help="a pattern for the functions to try")
     parser.add_argument("--lenient", action="store_true", help="also print what only Spark refuses")
     parser.add_argument("--record", type=Path, help="write the agreed answers as an .slt file")
@@ -33,7 +34,7 @@ def main() -> int:
             options.spark_port or stack.enter_context(spark.serve()).port,
         ]
         ours, theirs = (stack.enter_context(closing(Session(port))) for port in ports)
-        pair = Pair(ours, theirs)
+        pair = Pair(ours, theirs, options.parquet)
         pair.prepare(f"SET spark.sql.session.timeZone={options.zone}")
         _run(pair, options)
 

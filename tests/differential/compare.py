@@ -8,6 +8,8 @@ from enum import Enum
 
 from differential.session import Answer, Cell, Refusal, Session
 
+# So few that a filter can skip files by their statistics.
+ROWS_PER_FILE = 2
 NESTED = {"array", "map", "struct"}
 _NUMBER = re.compile(r"-?\d+\.\d+(E-?\d+)?|0E-\d+")
 _JSON_ESCAPES = {"\\n": "\n", "\\t": "\t", "\\r": "\r", "\\u0000": "\0"}
@@ -39,11 +41,26 @@ class Pair:
 
     skep: Session
     spark: Session
+    stores_tables: bool = False
     outcomes: list[Outcome] = field(default_factory=list)
 
     def prepare(self, sql: str) -> None:
         self.skep.column(sql)
         self.spark.column(sql)
+
+    def define(self, name: str, columns: str, rows: list[str], partitioned_by: str = "") -> None:
+        """Makes the rows a view of constants, or with `stores_tables` several Parquet files."""
+        if not self.stores_tables:
+            source = f"VALUES {', '.join(rows)} t({columns})"
+            self.prepare(f"CREATE OR REPLACE TEMP VIEW {name} AS SELECT * FROM {source}")
+            return
+        layout = f"USING parquet PARTITIONED BY ({partitioned_by})".removesuffix("PARTITIONED BY ()")
+        self.prepare(f"DROP TABLE IF EXISTS {name}")
+        typed = f"SELECT * FROM VALUES {', '.join(rows)} t({columns}) WHERE false"
+        self.prepare(f"CREATE TABLE {name} {layout} AS {typed}")
+        for first in range(0, len(rows), ROWS_PER_FILE):
+            some = ", ".join(rows[first : first + ROWS_PER_FILE])
+            self.prepare(f"INSERT INTO {name} VALUES {some}")
 
     def compare(self, sql: str, *, ordered: bool = False) -> Outcome:
         skep, spark = self.skep.ask(sql), self.spark.ask(sql)

@@ -60,10 +60,7 @@ def run(pair: Pair, seed: int, count: int) -> None:
     kinds = sorted({kind for kinds in COLUMNS.values() for kind in kinds.split()})
     rows = (", ".join([str(i), *(rng.choice(values(k)) for k in kinds)]) for i in range(ROWS))
     names = ", ".join(f"a_{kind}" for kind in kinds)
-    cells = ", ".join(f"({row})" for row in rows)
-    pair.prepare(
-        f"CREATE OR REPLACE TEMP VIEW awkward AS SELECT * FROM VALUES {cells} t(i, {names})"
-    )
+    pair.define("awkward", f"i, {names}", [f"({row})" for row in rows])
     for _ in range(0, count, 5):
         expressions = [_expression(rng.choice("innsbbta"), rng, 3) for _ in range(4)]
         pair.check_each(expressions, ", i FROM awkward")

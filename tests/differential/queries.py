@@ -108,7 +108,7 @@ def run(pair: Pair, seed: int, count: int) -> None:
     rng = random.Random(seed)
     for table in TABLES:
         cells = [rng.choice(["NULL", "0", "1", "1", "2", "3", "4"]) for _ in range(14)]
-        rows = ", ".join(f"({a}, {b})" for a, b in zip(cells[::2], cells[1::2], strict=True))
-        pair.prepare(f"CREATE OR REPLACE TEMP VIEW {table} AS SELECT * FROM VALUES {rows} t(a, b)")
+        rows = [f"({a}, {b})" for a, b in zip(cells[::2], cells[1::2], strict=True)]
+        pair.define(table, "a, b", rows, partitioned_by="b" if table == "u" else "")
     for _ in range(count):
         pair.check(Writer(rng).query(2))

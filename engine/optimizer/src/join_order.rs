@@ -134,7 +134,8 @@ impl Search<'_> {
         best(one).zip(best(other))
     }
 
-    /// Every equality that the query states between the sides, and for each class with none, one that follows from them.
+    /// Every equality that the query states between the sides, and for each class with none, one that follows from
+    /// them.
     fn keys(&self, build: Inputs, probe: Inputs) -> Vec<(ColumnId, ColumnId)> {
         let stated = self.graph.equalities.iter().flat_map(|&(left, right)| [(left, right), (right, left)]);
         let mut keys: Vec<_> =

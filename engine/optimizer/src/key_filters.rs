@@ -46,8 +46,8 @@ impl PhysicalOptimizerRule for KeyFilters {
     }
 }
 
-/// A join with a filter waits until all of its partitions are read, so it gets none if some `may_go_unread`. That is so on
-/// the probe side of a partitioned join, which skips a partition that has no build rows.
+/// A join with a filter waits until all of its partitions are read, so it gets none if some `may_go_unread`. That is so
+/// on the probe side of a partitioned join, which skips a partition that has no build rows.
 fn add_filters(plan: Plan, may_go_unread: bool, estimator: &mut Estimator, config: &ConfigOptions) -> Result<Plan> {
     let plan = if may_go_unread { plan } else { with_key_filter(&plan, estimator, config)?.unwrap_or(plan) };
     let mut may_go_unread = may_go_unread && !plan.is::<RepartitionExec>() && !plan.is::<CoalescePartitionsExec>();
@@ -97,7 +97,8 @@ struct Sending<'a> {
 }
 
 impl Sending<'_> {
-    /// `plan` with the filter in place, if `keys` all lead to one scan. `saves_work` is true below a join or an aggregate.
+    /// `plan` with the filter in place, if `keys` all lead to one scan. `saves_work` is true below a join or an
+    /// aggregate.
     fn down(&self, plan: &Plan, keys: &[usize], saves_work: bool) -> Result<Option<Plan>> {
         let aggregate = plan.downcast_ref::<AggregateExec>();
         if plan.fetch().is_some() || aggregate.is_some_and(|aggregate| aggregate.limit_options().is_some()) {

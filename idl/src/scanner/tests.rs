@@ -97,10 +97,18 @@ fn library_length(bytes: &[u8]) -> Option<usize> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(1000) })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::with_cases(1000)
+    })]
 
     #[test]
-    fn the_end_is_found_however_the_bytes_arrive(message in any_call(), after in vec(any::<u8>(), 0..9), step in 1..40usize) {
+    fn the_end_is_found_however_the_bytes_arrive(
+        message in any_call(),
+        after in vec(any::<u8>(), 0..9),
+        step in 1..40usize,
+    ) {
         let stream = [message.as_slice(), &after].concat();
         let mut scanner = Scanner::message(message.len());
         for seen in (0..message.len()).step_by(step) {

@@ -25,7 +25,8 @@ use crate::session::Session;
 /// For a server that answers status calls at once.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(30);
-/// Spark misses a cancel that comes while it submits the statement's job, but cancels again when the operation is closed.
+/// Spark misses a cancel that comes while it submits the statement's job, but cancels again when the operation is
+/// closed.
 const CLOSE_DELAY: Duration = Duration::from_secs(2);
 const MAX_PAGE_ROWS: i64 = 100_000;
 

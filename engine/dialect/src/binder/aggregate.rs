@@ -48,7 +48,8 @@ impl Env<'_> {
 }
 
 impl Binder<'_> {
-    /// `outputs` is the select list, bound as if nothing were grouped. `computed` stands for its aggregates and windows.
+    /// `outputs` is the select list, bound as if nothing were grouped. `computed` stands for its aggregates and
+    /// windows.
     pub(super) fn groups(
         &self,
         clause: &ast::GroupBy,
@@ -139,7 +140,8 @@ impl Binder<'_> {
         })
     }
 
-    /// Leaves the keys' columns and those of the calls. In a correlated subquery, each enclosing row has its own groups.
+    /// Leaves the keys' columns and those of the calls. In a correlated subquery, each enclosing row has its own
+    /// groups.
     pub(super) fn aggregate(
         &self,
         rows: &mut Rows,

@@ -61,10 +61,12 @@ pub const FUNCTIONS: &[Definition] = &[
             }
             let fractions = Fractions::of(&mut call, 1)?;
             let (all, then) = (fractions.all.clone(), call.with([collect(&call, call.arguments[0].clone(), &[])?]));
-            fractions.finish(call.context, rows!(then.comparing()?; pool; |items: Items| {
-            let sorted = items.sorted_by_key(|item| pool.key(*item)).collect_vec();
-            (!sorted.is_empty()).then(|| List(all.iter().map(|fraction| sorted[rank(sorted.len(), *fraction)]).collect_vec()))
-        })?)
+            let found = rows!(then.comparing()?; pool; |items: Items| {
+                let sorted = items.sorted_by_key(|item| pool.key(*item)).collect_vec();
+                let at = |fraction: &f64| sorted[rank(sorted.len(), *fraction)];
+                (!sorted.is_empty()).then(|| List(all.iter().map(at).collect_vec()))
+            })?;
+            fractions.finish(call.context, found)
         },
     ),
     define("skewness(x)", "The skewness of a population.", |call| {
@@ -82,7 +84,9 @@ fn collect(call: &Call, value: Typed, order: &[SortKey]) -> Result<Typed> {
     if let Expr::AggregateFunction(inner) = &mut all.expr {
         inner.params.order_by = order.iter().map(SortKey::to_sort).collect();
     }
-    rows!(call.with([all]); pool; |items: Option<Items>| List(items.into_iter().flatten().filter(|item| !pool.is_null(*item))))
+    rows!(call.with([all]); pool; |items: Option<Items>| {
+        List(items.into_iter().flatten().filter(|item| !pool.is_null(*item)))
+    })
 }
 
 fn join(mut call: Call) -> Result<Typed> {
@@ -105,7 +109,8 @@ fn mode(mut call: Call) -> Result<Typed> {
     call.note(&ascending);
     rows!(call.with([collect(&call, value, &[])?]).comparing()?; pool; |items: Items| {
         let runs = items.sorted_by_key(|item| pool.key(*item)).dedup_by_with_count(|a, b| pool.key(*a) == pool.key(*b));
-        runs.reduce(|best, next| if next.0 > best.0 || (next.0 == best.0 && !ascending) { next } else { best }).map(|best| best.1)
+        runs.reduce(|best, next| if next.0 > best.0 || (next.0 == best.0 && !ascending) { next } else { best })
+            .map(|best| best.1)
     })
 }
 

@@ -90,5 +90,7 @@ fn of_pairs(mut call: Call, compute: fn(Moments) -> Option<f64>) -> Result<Typed
         call.reduce(var_pop_udaf(), y.clone()),
         Typed::new(covar_pop_udaf().call(vec![y.expr, x.expr]), DOUBLE),
     ];
-    rows!(call.with(moments); |count: f64, x: f64, y: f64, xx: f64, yy: f64, xy: f64| compute(Moments { count, x, y, xx, yy, xy }))
+    rows!(call.with(moments); |count: f64, x: f64, y: f64, xx: f64, yy: f64, xy: f64| {
+        compute(Moments { count, x, y, xx, yy, xy })
+    })
 }

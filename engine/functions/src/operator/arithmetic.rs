@@ -136,7 +136,9 @@ fn whole_quotient(mut call: Call) -> Result<Typed> {
     let common = if call.arguments.iter().all(|a| a.data_type.is_null()) { BIGINT } else { operand_type(&mut call)? };
     if common.is_decimal() {
         decimal::make_decimals(&mut call)?;
-        rows!(call; |a: Exact, b: Exact| a.align(b).and_then(|(a, b, _)| a.checked_div(b)).map(|whole| whole.as_i128() as i64))
+        rows!(call; |a: Exact, b: Exact| {
+            a.align(b).and_then(|(a, b, _)| a.checked_div(b)).map(|whole| whole.as_i128() as i64)
+        })
     } else if common.is_integer() {
         rows!(call; |a: i64, b: i64| (b != 0).then(|| a.wrapping_div(b)))
     } else {

@@ -70,7 +70,9 @@ fn shift_instant(call: Call) -> Result<Typed> {
     match *call.type_of(1) {
         YEAR_MONTH => rows!(call; |start: Instant, months: Months| zone.add(start, months.0, 0, 0)),
         CALENDAR => {
-            rows!(call; |start: Instant, by: Calendar| zone.add(start, by.months, by.days.into(), by.nanoseconds / 1000))
+            rows!(call; |start: Instant, by: Calendar| {
+                zone.add(start, by.months, by.days.into(), by.nanoseconds / 1000)
+            })
         }
         _ => rows!(call; |start: Instant, span: Span| zone.add(start, 0, span.0 / DAY, span.0 % DAY)),
     }

@@ -44,7 +44,9 @@ pub const FUNCTIONS: &[Definition] = &[
             if call.entry_types(0).is_ok() {
                 return super::map::value_at(call);
             }
-            rows!(of_array(call)?; pool; |items: Items, position: i32| ok(start_of(&items, position)?.and_then(|index| items.clone().nth(index))))
+            rows!(of_array(call)?; pool; |items: Items, position: i32| {
+                ok(start_of(&items, position)?.and_then(|index| items.clone().nth(index)))
+            })
         },
     ),
     define(
@@ -59,11 +61,11 @@ pub const FUNCTIONS: &[Definition] = &[
             })
         },
     ),
-    define(
-        "array_repeat(x, count)",
-        "An array of x, so many times.",
-        |call| rows!(call; pool; |item: Item, count: i32| check_size(count.max(0) as usize).map(|count| List(repeat_n(item.0, count)))),
-    ),
+    define("array_repeat(x, count)", "An array of x, so many times.", |call| {
+        rows!(call; pool; |item: Item, count: i32| {
+            check_size(count.max(0) as usize).map(|count| List(repeat_n(item.0, count)))
+        })
+    }),
     define(
         "array_append(array, x)",
         "The array with x at its end.",
@@ -74,11 +76,11 @@ pub const FUNCTIONS: &[Definition] = &[
         "The array with x at its start.",
         |call| rows!(with_item(call, 1)?; pool; |items: Items, item: Item| List(once(item.0).chain(items))),
     ),
-    define(
-        "array_insert(array, position, x)",
-        "The array with x at a position. NULLs fill any gap.",
-        |call| rows!(with_item(call, 2)?; pool; |items: Items, position: i32, item: Item| insert(items, position, item)),
-    ),
+    define("array_insert(array, position, x)", "The array with x at a position. NULLs fill any gap.", |call| {
+        rows!(with_item(call, 2)?; pool; |items: Items, position: i32, item: Item| {
+            insert(items, position, item)
+        })
+    }),
     define(
         "array_compact(array)",
         "The array without its NULLs.",
@@ -113,15 +115,17 @@ pub const FUNCTIONS: &[Definition] = &[
             call.coerce(0, &types::list(STRING))?;
             let (context, separator) = (call.context, call.arguments.remove(1));
             context.share(call.take(0), |mut items| {
-            let mut is_missing = Typed::boolean(items.expr.clone().is_null());
-            if call.count() == 2 {
-                is_missing.expr = is_missing.expr.or(call.arguments[1].expr.clone().is_null());
-                call.arguments[0] = items;
-                call.coerce(1, &STRING)?;
-                items = rows!(call; pool; |items: Items, other: Item| List(items.map(move |item| if pool.is_null(item) { other.0 } else { item })))?;
-            }
-            context.call("if", [is_missing, Typed::null(&STRING)?, context.call("concat_ws", [separator, items])?])
-        })
+                let mut is_missing = Typed::boolean(items.expr.clone().is_null());
+                if call.count() == 2 {
+                    is_missing.expr = is_missing.expr.or(call.arguments[1].expr.clone().is_null());
+                    call.arguments[0] = items;
+                    call.coerce(1, &STRING)?;
+                    items = rows!(call; pool; |items: Items, other: Item| {
+                        List(items.map(move |item| if pool.is_null(item) { other.0 } else { item }))
+                    })?;
+                }
+                context.call("if", [is_missing, Typed::null(&STRING)?, context.call("concat_ws", [separator, items])?])
+            })
         },
     ),
 ];

@@ -53,22 +53,26 @@ pub const FUNCTIONS: &[Definition] = &[
     define("arrays_overlap(a, b)", "Whether the arrays share an item. NULL if only a NULL could be one.", |call| {
         rows!(of_two(call)?; pool; |a: Items, b: Items| {
             let is_shared = a.clone().filter(is_among(pool, b.clone(), true)).any(|item| !pool.is_null(item));
-            (is_shared || a.is_empty() || b.is_empty() || !(has_null(pool, a) || has_null(pool, b))).then_some(is_shared)
+            let is_sure = is_shared || a.is_empty() || b.is_empty() || !(has_null(pool, a) || has_null(pool, b));
+            is_sure.then_some(is_shared)
         })
     }),
-    define(
-        "array_min(array)",
-        "The smallest item that is not NULL.",
-        |call| rows!(of_array(call)?.comparing()?; pool; |items: Items| items.filter(|item| !pool.is_null(*item)).min_by_key(|item| pool.key(*item))),
-    ),
-    define(
-        "array_max(array)",
-        "The largest item that is not NULL.",
-        |call| rows!(of_array(call)?.comparing()?; pool; |items: Items| items.filter(|item| !pool.is_null(*item)).max_by_key(|item| pool.key(*item))),
-    ),
+    define("array_min(array)", "The smallest item that is not NULL.", |call| {
+        rows!(of_array(call)?.comparing()?; pool; |items: Items| {
+            items.filter(|item| !pool.is_null(*item)).min_by_key(|item| pool.key(*item))
+        })
+    }),
+    define("array_max(array)", "The largest item that is not NULL.", |call| {
+        rows!(of_array(call)?.comparing()?; pool; |items: Items| {
+            items.filter(|item| !pool.is_null(*item)).max_by_key(|item| pool.key(*item))
+        })
+    }),
     define("sort_array(array[, ascending = true])", "The items in order, with NULL as the smallest.", |call| {
         rows!(of_array(call)?.comparing()?; pool; |items: Items, is_ascending: bool| {
-            List(items.sorted_by(|a, b| if is_ascending { pool.key(*a).cmp(&pool.key(*b)) } else { pool.key(*b).cmp(&pool.key(*a)) }))
+            List(items.sorted_by(|a, b| {
+                let order = pool.key(*a).cmp(&pool.key(*b));
+                if is_ascending { order } else { order.reverse() }
+            }))
         })
     }),
 ];

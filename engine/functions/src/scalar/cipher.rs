@@ -82,9 +82,13 @@ fn encrypt(msg: &[u8], key: &[u8], mode: Mode, iv: &[u8], aad: &[u8]) -> Result<
     let random = Sha256::digest([Uuid::new_v4(), Uuid::new_v4()].map(Uuid::into_bytes).concat());
     let iv = if iv.is_empty() { &random[..mode as usize] } else { iv };
     let sealed = with_cipher!(key, Aes => match mode {
-        Mode::Ecb => iv.is_empty().then_some(ecb::Encryptor::<Aes>::new_from_slice(key).ok()?.encrypt_padded_vec::<Pkcs7>(msg)),
+        Mode::Ecb => {
+            iv.is_empty().then_some(ecb::Encryptor::<Aes>::new_from_slice(key).ok()?.encrypt_padded_vec::<Pkcs7>(msg))
+        }
         Mode::Cbc => Some(cbc::Encryptor::<Aes>::new_from_slices(key, iv).ok()?.encrypt_padded_vec::<Pkcs7>(msg)),
-        Mode::Gcm => AesGcm::<Aes, U12>::new_from_slice(key).ok()?.encrypt(iv.try_into().ok()?, Payload { msg, aad }).ok(),
+        Mode::Gcm => {
+            AesGcm::<Aes, U12>::new_from_slice(key).ok()?.encrypt(iv.try_into().ok()?, Payload { msg, aad }).ok()
+        }
     });
     let wrong_length =
         || exec_datafusion_err!("This mode of AES takes an initialization vector of {} bytes", mode as usize);
@@ -97,7 +101,9 @@ fn decrypt(bytes: &[u8], key: &[u8], mode: Mode, aad: &[u8]) -> Result<Vec<u8>> 
         Mode::Ecb if msg.is_empty() => Some(Vec::new()),
         Mode::Ecb => ecb::Decryptor::<Aes>::new_from_slice(key).ok()?.decrypt_padded_vec::<Pkcs7>(msg).ok(),
         Mode::Cbc => cbc::Decryptor::<Aes>::new_from_slices(key, iv).ok()?.decrypt_padded_vec::<Pkcs7>(msg).ok(),
-        Mode::Gcm => AesGcm::<Aes, U12>::new_from_slice(key).ok()?.decrypt(iv.try_into().ok()?, Payload { msg, aad }).ok(),
+        Mode::Gcm => {
+            AesGcm::<Aes, U12>::new_from_slice(key).ok()?.decrypt(iv.try_into().ok()?, Payload { msg, aad }).ok()
+        }
     });
     opened.ok_or_else(|| exec_datafusion_err!("The bytes cannot be decrypted with this key and mode"))
 }

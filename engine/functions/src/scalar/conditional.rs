@@ -154,7 +154,9 @@ fn extreme(mut call: Call, is_greatest: bool) -> Result<Typed> {
 fn raise_error(mut call: Call) -> Result<Typed> {
     call.coerce(0, &STRING)?;
     call.volatile(true).kernel(|batch| {
-        rows!(@collect batch; |message: Option<&str>| Err::<bool, _>(DataFusionError::Execution(message.unwrap_or("null").into())))?;
+        rows!(@collect batch; |message: Option<&str>| {
+            Err::<bool, _>(DataFusionError::Execution(message.unwrap_or("null").into()))
+        })?;
         nothing(batch)
     })
 }

@@ -69,7 +69,9 @@ pub const FUNCTIONS: &[Definition] = &[
             return call.context.cast(call.take(0), &DATE);
         }
         let zone = call.context.zone;
-        rows!(call; |text: &str, pattern: Rc<DatePattern>| ok(pattern.parse(text, zone)?.map(|instant| zone.date(instant))))
+        rows!(call; |text: &str, pattern: Rc<DatePattern>| {
+            ok(pattern.parse(text, zone)?.map(|instant| zone.date(instant)))
+        })
     }),
     define("unix_date(date)", "The days since 1970-01-01.", rows!(|date: Days| date.0)),
     define("date_from_unix_date(days)", "The date so many days after 1970-01-01.", rows!(|days: i32| Days(days))),

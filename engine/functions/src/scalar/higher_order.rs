@@ -233,7 +233,9 @@ fn fold(batch: &Batch, merge: &Lambda) -> Result<ArrayRef> {
 
 fn sort(mut call: Call) -> Result<Typed> {
     if call.count() == 1 {
-        return rows!(of_array(call)?.comparing()?; pool; |items: Items| List(items.sorted_by_key(|item| (pool.is_null(*item), pool.key(*item)))));
+        return rows!(of_array(call)?.comparing()?; pool; |items: Items| {
+            List(items.sorted_by_key(|item| (pool.is_null(*item), pool.key(*item))))
+        });
     }
     let parameters = [call.item_type(0)?, call.item_type(0)?];
     let compare = |pair: &[Typed]| match call.apply(1, pair, 2)? {

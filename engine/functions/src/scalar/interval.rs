@@ -22,13 +22,15 @@ pub const FUNCTIONS: &[Definition] = &[
         },
     ),
     define(
-        "make_interval try_make_interval([years = 0[, months = 0[, weeks = 0[, days = 0[, hours = 0[, minutes = 0[, seconds = 0]]]]]]])",
+        "make_interval try_make_interval\
+            ([years = 0[, months = 0[, weeks = 0[, days = 0[, hours = 0[, minutes = 0[, seconds = 0]]]]]]])",
         "An interval of months, days and time together, or NULL if it overflows.",
         |mut call| {
             call.coerce(6, &decimal(18, 6))?;
             rows!(call; |years: i32, months: i32, weeks: i32, days: i32, hours: i32, minutes: i32, seconds: Exact| {
                 let nanos = total_micros(0, hours, minutes, seconds)?.checked_mul(1000)?;
-                Some(IntervalMonthDayNano::new(total_months(years, months)?, weeks.checked_mul(7)?.checked_add(days)?, nanos))
+                let days = weeks.checked_mul(7)?.checked_add(days)?;
+                Some(IntervalMonthDayNano::new(total_months(years, months)?, days, nanos))
             })
         },
     ),

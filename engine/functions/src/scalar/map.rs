@@ -91,7 +91,9 @@ pub fn value_at(mut call: Call) -> Result<Typed> {
     let common = common.ok_or_else(|| call.wrong_type(1, &types::name(&key)))?;
     call.cast(0, &types::map(common.clone(), value))?;
     call.cast(1, &common)?;
-    rows!(call.comparing()?; pool; |keys: Items, wanted: Item| keys.clone().find(|key| pool.key(*key) == pool.key(wanted.0)))
+    rows!(call.comparing()?; pool; |keys: Items, wanted: Item| {
+        keys.clone().find(|key| pool.key(*key) == pool.key(wanted.0))
+    })
 }
 
 fn from_arrays(batch: &Batch) -> Result<ArrayRef> {

@@ -181,7 +181,9 @@ fn format_number(mut call: Call) -> Result<Typed> {
         return rows!(call; |x: &str, pattern: &str| by_pattern(x, pattern));
     }
     call.require_int(1)?;
-    rows!(call; |x: &str, places: i32| (places >= 0).then(|| by_pattern(x, &format!("#,##0.{}", "0".repeat(places.min(340) as usize)))))
+    rows!(call; |x: &str, places: i32| {
+        (places >= 0).then(|| by_pattern(x, &format!("#,##0.{}", "0".repeat(places.min(340) as usize))))
+    })
 }
 
 /// The patterns of Java's DecimalFormat that have text around `#`, `0`, `,` and `.`, and perhaps a `%`.

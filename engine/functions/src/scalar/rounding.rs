@@ -37,7 +37,9 @@ fn round(mut call: Call, rounding: Rounding) -> Result<Typed> {
             rows!(call; |x: f32| Exact::of_float(f64::from(x)).map_or(x, |x| x.round(places, rounding).to_f32()))
         }
         _ => {
-            let rounded = rows!(call; |x: i64| Exact::new(x, 0).round(places, rounding).rescale(0, rounding).map(|x| x.as_i128() as i64));
+            let rounded = rows!(call; |x: i64| {
+                Exact::new(x, 0).round(places, rounding).rescale(0, rounding).map(|x| x.as_i128() as i64)
+            });
             context.cast(rounded?, &own)
         }
     }

@@ -27,7 +27,9 @@ pub const FUNCTIONS: &[Definition] = &[
     }),
     define("contains(text, part)", "Whether the part is in the text.", |call| match is_binary(&call) {
         true => {
-            rows!(call; |bytes: &[u8], part: &[u8]| part.is_empty() || bytes.windows(part.len()).any(|window| window == part))
+            rows!(call; |bytes: &[u8], part: &[u8]| {
+                part.is_empty() || bytes.windows(part.len()).any(|window| window == part)
+            })
         }
         false => rows!(call; |text: &str, part: &str| text.contains(part)),
     }),

@@ -38,7 +38,9 @@ pub const FUNCTIONS: &[Definition] = &[
         "Part of a string. A negative start counts from the end.",
         |call| match *call.type_of(0) {
             BINARY => {
-                rows!(call; |bytes: &[u8], start: i32, length: i32| &bytes[span(|| bytes.len(), start, length, bytes.len())])
+                rows!(call; |bytes: &[u8], start: i32, length: i32| {
+                    &bytes[span(|| bytes.len(), start, length, bytes.len())]
+                })
             }
             _ => rows!(call; |text: &str, start: i32, length: i32| substring(text, start, length)),
         },
@@ -62,7 +64,8 @@ pub const FUNCTIONS: &[Definition] = &[
         }),
         _ => rows!(call; |text: &str, new: &str, start: i32, length: i32| {
             let length = if length < 0 { new.chars().count() as i32 } else { length };
-            [substring(text, 1, start.wrapping_sub(1)), new, substring(text, start.wrapping_add(length), i32::MAX)].concat()
+            let rest = substring(text, start.wrapping_add(length), i32::MAX);
+            [substring(text, 1, start.wrapping_sub(1)), new, rest].concat()
         }),
     }),
     define("concat ||(...)", "Strings, bytes or arrays, joined. NULL if any is NULL.", concat),
@@ -216,7 +219,9 @@ fn pad(mut call: Call, at_start: bool) -> Result<Typed> {
         });
     }
     if [0, 2].iter().all(|position| *call.type_of(*position) == BINARY) {
-        return rows!(call; |bytes: &[u8], length: i32, padding: &[u8]| padded(bytes.into(), length, padding.into(), at_start));
+        return rows!(call; |bytes: &[u8], length: i32, padding: &[u8]| {
+            padded(bytes.into(), length, padding.into(), at_start)
+        });
     }
     rows!(call; |text: &str, length: i32, padding: &str| {
         ok(String::from_iter(padded(text.chars().collect(), length, padding.chars().collect(), at_start)?))

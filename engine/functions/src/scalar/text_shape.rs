@@ -97,11 +97,11 @@ pub const FUNCTIONS: &[Definition] = &[
         "The text, or NULL if it is not UTF-8.",
         |call| rows!(as_bytes(call)?; |bytes: &[u8]| str::from_utf8(bytes).ok()),
     ),
-    define(
-        "validate_utf8(bytes)",
-        "The text, or an error if it is not UTF-8.",
-        |call| rows!(as_bytes(call)?; |bytes: &[u8]| str::from_utf8(bytes).or_else(|cause| exec_err!("The bytes are not UTF-8: {cause}"))),
-    ),
+    define("validate_utf8(bytes)", "The text, or an error if it is not UTF-8.", |call| {
+        rows!(as_bytes(call)?; |bytes: &[u8]| {
+            str::from_utf8(bytes).or_else(|cause| exec_err!("The bytes are not UTF-8: {cause}"))
+        })
+    }),
 ];
 
 fn initcap(text: &str) -> String {

@@ -74,14 +74,17 @@ pub const FUNCTIONS: &[Definition] = &[
             if call.count() == 2 {
                 call.arguments.insert(0, Typed::literal(zone.to_string()));
             }
-            rows!(call; |from: Rc<Zone>, to: Rc<Zone>, at: Instant| ok(zone.instant(to.local(from.instant(zone.local(at)?))?)))
+            rows!(call; |from: Rc<Zone>, to: Rc<Zone>, at: Instant| {
+                ok(zone.instant(to.local(from.instant(zone.local(at)?))?))
+            })
         },
     ),
     define("date_trunc(unit, timestamp)", "The start of the timestamp's year, month, day, hour or other unit.", {
         rows!(zone, |unit: &str, at: Instant| truncate(at, &unit.to_lowercase(), zone))
     }),
     define(
-        "make_timestamp try_make_timestamp make_timestamp_ltz try_make_timestamp_ltz make_timestamp_ntz try_make_timestamp_ntz(year, month, day, hour, minute, second[, zone])",
+        "make_timestamp try_make_timestamp make_timestamp_ltz try_make_timestamp_ltz make_timestamp_ntz \
+            try_make_timestamp_ntz(year, month, day, hour, minute, second[, zone])",
         "The timestamp, or NULL if there is none such.",
         make,
     ),
@@ -159,7 +162,8 @@ fn make(mut call: Call) -> Result<Typed> {
         call.arguments.push(Typed::literal(call.context.zone.to_string()));
     }
     rows!(call; |year: i32, month: i32, day: i32, hour: i32, minute: i32, second: Exact, zone: Rc<Zone>| {
-        let micros = second.rescale(6, Rounding::Down).map(|micros| micros.as_i128() as i64).filter(|micros| (0..=MINUTE).contains(micros))?;
+        let micros = second.rescale(6, Rounding::Down).map(|micros| micros.as_i128() as i64);
+        let micros = micros.filter(|micros| (0..=MINUTE).contains(micros))?;
         let time = NaiveTime::from_hms_opt(hour as u32, minute as u32, 0)?;
         let start = NaiveDate::from_ymd_opt(year, month as u32, day as u32)?.and_time(time);
         Some(zone.instant(start.checked_add_signed(TimeDelta::microseconds(micros))?))

@@ -46,7 +46,8 @@ fn decode(text: &str) -> Option<String> {
 
 fn part_of<'a>(url: &'a str, part: &str) -> Option<&'a str> {
     const PARTS: &str = r"(?x)^ (?:(?<PROTOCOL>[A-Za-z][A-Za-z0-9+.-]*):)?
-        (?://(?<AUTHORITY> (?:(?<USERINFO>[^@/?\#]*)@)? (?<HOST>[A-Za-z0-9.-]+|\[[0-9A-Fa-f:.]+\]) (?::[0-9]*)? | [^/?\#]+ )?)?
+        (?://(?<AUTHORITY> (?:(?<USERINFO>[^@/?\#]*)@)? (?<HOST>[A-Za-z0-9.-]+|\[[0-9A-Fa-f:.]+\]) (?::[0-9]*)?
+            | [^/?\#]+ )?)?
         (?<FILE> (?<PATH>/[^?\#\[\]]*|) (?:\?(?<QUERY>[^\#]*))? ) (?:\#(?<REF>[^\#]*))? $";
     // A relative path has no authority, and after a scheme it makes the URL opaque, as in `mailto:a@b`.
     const RELATIVE: &str = r"(?x)^ (?: (?<PROTOCOL>[A-Za-z][A-Za-z0-9+.-]*):[^\#]+

@@ -98,7 +98,8 @@ proptest! {
         let batches: Vec<_> = cuts.windows(2).map(|cut| whole.slice(cut[0], cut[1] - cut[0])).collect();
         let by_column = version >= 5;
 
-        let bytes = Page { columns: &columns, batches: &batches, first_row, has_more }.encode(TProtocolVersion(version)).unwrap();
+        let page = Page { columns: &columns, batches: &batches, first_row, has_more };
+        let bytes = page.encode(TProtocolVersion(version)).unwrap();
         let reply: TFetchResultsResp = decode(&bytes).unwrap();
 
         prop_assert_eq!(&encode(&reply)[..], &bytes[..]);
