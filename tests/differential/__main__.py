@@ -21,7 +21,9 @@ def main() -> int:
     parser.add_argument("--spark-port", type=int, help="a running Spark, in place of a new one")
     parser.add_argument("--zone", default="UTC", help="both sessions' time zone")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--count", type=int, default=500, help="of random expressions or queries")
+    parser.add_argument(
+        "--count", type=int, default=500, help="of expressions, queries or variants"
+    )
     parser.add_argument("--parquet", action="store_true", help="run those on tables, not constants")
     parser.add_argument("--only", default="", help="a pattern for the functions to try")
     parser.add_argument("--lenient", action="store_true", help="also print what only Spark refuses")
@@ -39,7 +41,7 @@ def main() -> int:
         _run(pair, options)
 
     if options.record:
-        options.record.write_text(slt.script(pair.outcomes))
+        options.record.write_text(slt.script(pair.outcomes, options.zone))
     lenient = [o for o in pair.outcomes if o.verdict is Verdict.SPARK_REFUSES and options.lenient]
     for outcome in pair.faults() + lenient:
         print(outcome)
@@ -53,7 +55,7 @@ def _run(pair: Pair, options: argparse.Namespace) -> None:
         case "examples":
             examples.run(pair)
         case "functions":
-            functions.run(pair, options.seed, options.only)
+            functions.run(pair, options.seed, options.only, options.count)
         case "coercion":
             coercion.run(pair)
         case "expressions":

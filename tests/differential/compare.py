@@ -54,7 +54,9 @@ class Pair:
             source = f"VALUES {', '.join(rows)} t({columns})"
             self.prepare(f"CREATE OR REPLACE TEMP VIEW {name} AS SELECT * FROM {source}")
             return
-        layout = f"USING parquet PARTITIONED BY ({partitioned_by})".removesuffix("PARTITIONED BY ()")
+        layout = f"USING parquet PARTITIONED BY ({partitioned_by})".removesuffix(
+            "PARTITIONED BY ()"
+        )
         self.prepare(f"DROP TABLE IF EXISTS {name}")
         typed = f"SELECT * FROM VALUES {', '.join(rows)} t({columns}) WHERE false"
         self.prepare(f"CREATE TABLE {name} {layout} AS {typed}")

@@ -73,7 +73,7 @@ CALLS = 8
 VARIANTS = 8
 
 
-def run(pair: Pair, seed: int, only: str = "") -> None:
+def run(pair: Pair, seed: int, only: str, variants: int) -> None:
     done: set[str] = set()
     for name in pair.skep.column(f"SHOW FUNCTIONS LIKE '{only or '*'}'"):
         description = "\n".join(pair.skep.column(f"DESCRIBE FUNCTION EXTENDED '{name}'"))
@@ -83,7 +83,7 @@ def run(pair: Pair, seed: int, only: str = "") -> None:
             continue
         done |= names
         rng = random.Random(f"{seed} {name}")
-        for kinds in _variants(names, description, rng):
+        for kinds in _variants(names, description, rng)[:variants]:
             _check(pair, name, description, kinds, rng)
 
 

@@ -38,6 +38,7 @@ class Writer:
         return pick(
             [
                 f"SELECT {key} a, {value} b FROM {source}",
+                f"SELECT {value} a, count(*) b FROM {source} GROUP BY 1",
                 f"SELECT DISTINCT {key} a, {value} b FROM {source}",
                 f"SELECT {key} a, {value} b FROM {source} ORDER BY 1, 2 DESC LIMIT 4",
                 f"SELECT {key} a, if({self.condition(columns, depth)}, 1, 0) b FROM {source}",
@@ -50,7 +51,7 @@ class Writer:
     def table(self, depth: int) -> tuple[str, list[str]]:
         self.aliases += 1
         alias = f"t{self.aliases}"
-        is_nested = depth > 0 and self.rng.random() < 0.25
+        is_nested = depth > 0 and self.rng.random() < 0.4
         table = f"({self.query(depth - 1)})" if is_nested else self.rng.choice(TABLES)
         return f"{table} {alias}", [f"{alias}.a", f"{alias}.b"]
 

@@ -6,8 +6,11 @@ from differential.compare import Outcome, Verdict
 from differential.session import Answer, Cell
 
 
-def script(outcomes: list[Outcome]) -> str:
-    records = []
+def script(outcomes: list[Outcome], zone: str) -> str:
+    records = [
+        "# Recorded by tests/differential/run. Spark gave each of these answers too.\n",
+        f"statement ok\nSET TIME ZONE '{zone}'\n",
+    ]
     for outcome in outcomes:
         if outcome.verdict is Verdict.SAME and isinstance(outcome.skep, Answer):
             rows = sorted(" | ".join(map(_text, row)) for row in outcome.skep.rows)

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{concat, take};
-use arrow::datatypes::{DataType, Float32Type, Float64Type};
+use arrow::datatypes::DataType;
 use arrow::row::{Row, RowConverter, Rows, SortField};
 use datafusion::common::Result;
+use datafusion::common::utils::normalize_float_zero;
 use itertools::Itertools;
 
 use crate::kernel::{Batch, Operand};
@@ -82,15 +83,13 @@ impl Pool {
 
 /// Bytes for each row that compare as Spark compares the columns' values.
 pub fn sort_keys(columns: &[ArrayRef]) -> Result<Rows> {
-    let one_zero = |leaf: &ArrayRef| -> Result<ArrayRef> {
-        Ok(match leaf.data_type() {
-            DataType::Float32 => Arc::new(leaf.as_primitive::<Float32Type>().unary::<_, Float32Type>(|x| x + 0.0)),
-            DataType::Float64 => Arc::new(leaf.as_primitive::<Float64Type>().unary::<_, Float64Type>(|x| x + 0.0)),
-            _ => Arc::clone(leaf),
-        })
-    };
-    let columns: Vec<_> = columns.iter().map(|column| nested::map_leaves(column, &one_zero)).try_collect()?;
+    let columns: Vec<_> = columns.iter().map(one_zero).try_collect()?;
     Ok(converter(columns.iter().map(Array::data_type))?.convert_columns(&columns)?)
+}
+
+/// Makes each `-0.0` a `0.0`. They are equal, but Arrow sorts them apart.
+pub fn one_zero(values: &ArrayRef) -> Result<ArrayRef> {
+    nested::map_leaves(values, &|leaf| Ok(normalize_float_zero(leaf)))
 }
 
 pub fn converter<'a>(types: impl IntoIterator<Item = &'a DataType>) -> Result<RowConverter> {

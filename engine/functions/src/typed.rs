@@ -7,7 +7,10 @@ use arrow::datatypes::{DataType, Schema};
 use datafusion::common::{Column, Result, ScalarValue};
 use datafusion::logical_expr::Expr;
 
+use crate::kernel::{Batch, Kernel};
 use crate::lambda::compile;
+use crate::pool::one_zero;
+use crate::types;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Typed {
@@ -38,6 +41,14 @@ impl Typed {
 
     pub fn null(data_type: &DataType) -> Result<Self> {
         ScalarValue::try_new_null(data_type).map(Self::literal)
+    }
+
+    /// The value as a key to sort or part rows by.
+    pub fn with_one_zero(self) -> Self {
+        if !types::contains(&self.data_type, DataType::is_floating) {
+            return self;
+        }
+        Kernel::new("one_zero", self.data_type.clone(), |batch: &Batch| one_zero(&batch.column(0)?)).call([self])
     }
 
     /// The expression's value, if it is the same for every row.

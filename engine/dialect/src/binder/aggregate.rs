@@ -86,7 +86,7 @@ impl Binder<'_> {
 
     pub(super) fn plain_groups(&self, keys: Vec<Typed>) -> Groups {
         let with_column = |key: Typed| match &key.expr {
-            Expr::Column(column) if !self.is_enclosing(column) => (key.clone(), key),
+            Expr::Column(column) if !self.is_enclosing(column) && !self.is_subquery(column) => (key.clone(), key),
             _ => (key.clone(), self.placeholder("key", &key.data_type)),
         };
         Groups { keys: keys.into_iter().unique().map(with_column).collect(), sets: None }
@@ -172,6 +172,9 @@ impl Binder<'_> {
         self.compute(rows, keys.iter_mut().chain(inputs))?;
         let own = groups.keys.iter().flat_map(|(_, column)| columns_in(&column.expr)).collect_vec();
         rows.add_columns(own.iter().cloned().zip(keys).filter(|(column, _)| !rows.has(column)).collect_vec())?;
+        // DataFusion puts `-0.0` in the group of `0.0`, but not inside an array or a struct.
+        let nested = groups.keys.iter().zip(&own).filter(|((key, _), _)| key.data_type.is_nested());
+        rows.replace_columns(nested.map(|((_, key), column)| (column.clone(), key.clone().with_one_zero().expr)))?;
 
         let always = self.correlation_keys(rows)?;
         let with_always =

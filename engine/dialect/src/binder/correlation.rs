@@ -125,14 +125,13 @@ impl Binder<'_> {
         let domain =
             self.domain(terms.iter().flat_map(columns_in).filter(|column| !rows.has(column)).unique().collect())?;
         terms.iter_mut().try_for_each(|term| substitute(term, &domain.copies))?;
-        let joined = join_plans(domain.plan, std::mem::take(&mut rows.plan), JoinType::Left, terms)?;
-        let filled = joined.schema().columns().into_iter().map(|column| {
+        rows.plan = join_plans(domain.plan, std::mem::take(&mut rows.plan), JoinType::Left, terms)?;
+        rows.correlated = domain.ties;
+        let filled = counts.iter().map(|column| {
             let mut value = Expr::Column(column.clone());
-            self.count_missing_as_zero(&mut value, counts).and_then(|()| Ok(value.alias_if_changed(column.name)?))
+            self.count_missing_as_zero(&mut value, counts).map(|()| (column.clone(), value))
         });
-        let filled = filled.try_collect()?;
-        (rows.plan, rows.correlated) = (project(joined, filled)?, domain.ties);
-        Ok(())
+        rows.replace_columns(filled.collect::<Result<Vec<_>>>()?)
     }
 
     /// Over no rows, every other aggregate of DataFusion's is NULL.

@@ -45,7 +45,8 @@ impl Binder<'_> {
     }
 
     pub(super) fn sort_key(&self, value: Typed, item: &ast::SortItem) -> Result<SortKey> {
-        Ok(SortKey { value: self.key(value, item.value.at)?, ascending: item.ascending, nulls_first: item.nulls_first })
+        let value = self.key(value, item.value.at)?.with_one_zero();
+        Ok(SortKey { value, ascending: item.ascending, nulls_first: item.nulls_first })
     }
 
     pub(super) fn sort_keys(&self, items: &[ast::SortItem], env: &Env) -> Result<Vec<SortKey>> {

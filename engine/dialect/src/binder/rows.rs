@@ -95,6 +95,19 @@ impl Rows {
         Ok(())
     }
 
+    /// Gives columns new values under their old names.
+    pub fn replace_columns(&mut self, values: impl IntoIterator<Item = (Column, Expr)>) -> Result<()> {
+        let mut values: HashMap<_, _> = values.into_iter().filter(|(old, new)| new.try_as_col() != Some(old)).collect();
+        if !values.is_empty() {
+            let all = self.plan.schema().columns().into_iter().map(|column| match values.remove(&column) {
+                Some(value) => value.alias(column.name),
+                None => Expr::Column(column),
+            });
+            self.plan = project(std::mem::take(&mut self.plan), all.collect())?;
+        }
+        Ok(())
+    }
+
     pub fn sorted(mut self) -> Result<Self> {
         if !self.order.is_empty() {
             let expr = self.order.iter().map(SortKey::to_sort).collect();
@@ -144,7 +157,8 @@ impl Binder<'_> {
         let mut exprs = exprs.into_iter().collect_vec();
         self.supply(rows, &mut exprs, None)?;
         let (mut added, mut known) = (Vec::new(), HashMap::new());
-        for expr in exprs.into_iter().filter(|expr| !matches!(expr, Expr::Column(_))) {
+        // Under its own name, a subquery's column would be computed again by a query that only means to read it.
+        for expr in exprs.into_iter().filter(|expr| expr.try_as_col().is_none_or(|column| self.is_subquery(column))) {
             let column = known.get(expr).cloned().unwrap_or_else(|| {
                 added.push((self.column(""), expr.clone()));
                 added[added.len() - 1].0.clone()

@@ -56,6 +56,10 @@ impl Binder<'_> {
         column
     }
 
+    pub(super) fn is_subquery(&self, column: &Column) -> bool {
+        self.subqueries.borrow().contains_key(column)
+    }
+
     fn scalar(&self, mut rows: Rows, at: usize) -> Result<Typed> {
         let Ok([mut value]) = <[Typed; 1]>::try_from(rows.values()) else {
             return self.invalid(

@@ -42,7 +42,7 @@ impl Binder<'_> {
         let (mut partition_by, mut order_by) = (Vec::new(), Vec::new());
         for window in chain.iter().rev() {
             for key in &window.partition_by {
-                partition_by.push(self.key(self.expression(key, env)?, key.at)?.expr);
+                partition_by.push(self.key(self.expression(key, env)?, key.at)?.with_one_zero().expr);
             }
             order_by.extend(self.sort_keys(&window.order_by, env)?);
         }

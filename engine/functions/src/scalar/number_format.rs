@@ -113,10 +113,12 @@ impl Format {
         let [before, after] = [&self.before, &self.after].map(|marks| marks.chars().map(mark).collect::<String>());
         let (blanks, whole) = whole.split_at(whole.len() - whole.trim_start().len());
         let point = if self.places.is_some() { "." } else { "" };
-        match before.contains('$') {
+        let written = match before.contains('$') {
             true => format!("{open}{before}{blanks}{whole}{point}{places}{after}"),
             false => format!("{blanks}{open}{before}{whole}{point}{places}{after}"),
-        }
+        };
+        let written = written.replace(" .", "0.");
+        if self.places == Some(0) { written.replace('.', "") + " " } else { written }
     }
 }
 

@@ -46,6 +46,9 @@ fn round(mut call: Call, rounding: Rounding) -> Result<Typed> {
 }
 
 fn toward(mut call: Call, rounding: Rounding) -> Result<Typed> {
+    if call.count() == 2 && call.type_of(0).is_string() {
+        call.cast(0, &types::decimal(38, 18))?;
+    }
     let own = call.coerce_to_number(0)?;
     if call.count() == 2 {
         let (precision, scale) = types::digits(&own).unwrap_or(if own == DOUBLE { (30, 15) } else { (14, 7) });
