@@ -1,5 +1,6 @@
 //! The things that FROM can name.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field as ArrowField, Schema};
@@ -25,11 +26,11 @@ impl Binder<'_> {
         let input = |input| self.relation(input, around);
         match relation {
             Relation::OneRow => Ok(Rows::new(one_row(), Vec::new())),
-            Relation::Table(name) => self.table(name),
-            Relation::Query(query) => self.query(query, around),
+            Relation::Table(name) => self.separated(self.table(name)?),
+            Relation::Query(query) => self.separated(self.query(query, around)?),
             Relation::Values(rows) => self.locate(rows[0].at, self.values(rows)),
             Relation::Function(call) => self.table_function(call, around),
-            Relation::Aliased(relation, alias) => self.aliased(input(relation)?, alias),
+            Relation::Aliased(relation, alias) => self.separated(self.aliased(input(relation)?, alias)?),
             Relation::Join(join) => self.nested(|| self.join_clause(join, around)),
             Relation::LateralView { input: relation, generator, is_outer, alias } => {
                 self.lateral_view(input(relation)?, generator, *is_outer, alias, around)
@@ -46,6 +47,18 @@ impl Binder<'_> {
                 self.locate(unpivot.at, self.unpivot(input(relation)?, unpivot, around))
             }
         }
+    }
+
+    /// Gives each name a column of its own. Grouping sets and PIVOT tell fields apart by their columns.
+    fn separated(&self, mut rows: Rows) -> Result<Rows> {
+        let (mut owners, mut copies) = (HashMap::new(), Vec::new());
+        for Field { name, value, .. } in &mut rows.fields {
+            if owners.entry(value.expr.clone()).or_insert(&*name) != &name {
+                let copy = self.column(name);
+                copies.push((copy.clone(), std::mem::replace(&mut value.expr, copy.into())));
+            }
+        }
+        rows.add_columns(copies).map(|()| rows)
     }
 
     pub(super) fn aliased(&self, mut rows: Rows, alias: &ast::Alias) -> Result<Rows> {

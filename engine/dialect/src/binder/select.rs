@@ -91,7 +91,8 @@ impl Binder<'_> {
         let order_at = query.and_then(|query| query.order_by.first()).map_or(0, |item| item.value.at);
 
         let (aggregates, windows) = (aggregates.take(), windows.take());
-        if select.group_by.is_some() || !aggregates.is_empty() || having.is_some() {
+        let is_grouped = select.group_by.is_some() || !aggregates.is_empty() || having.is_some();
+        if is_grouped {
             let written =
                 outputs.fields.iter().zip(&outputs.offsets).map(|(field, at)| (field.value.expr.clone(), *at));
             let others =
@@ -129,11 +130,15 @@ impl Binder<'_> {
             }
         }
         having.map_or(Ok(()), |(condition, _)| self.filter(&mut rows, condition))?;
+        // In Spark a window sees the rows that generators make, unless they are made from it or from groups.
+        let (late, early): (Vec<_>, Vec<_>) = outputs.generators.into_iter().partition(|generator| {
+            let read = columns_in(&generator.items.expr);
+            is_grouped || windows.iter().any(|(name, _)| read.contains(name))
+        });
+        rows = early.into_iter().try_fold(rows, |rows, generator| self.generate(rows, generator))?;
         self.windows(&mut rows, windows)?;
         qualify.map_or(Ok(()), |(condition, _)| self.filter(&mut rows, condition))?;
-        for generator in outputs.generators {
-            rows = self.generate(rows, generator)?;
-        }
+        rows = late.into_iter().try_fold(rows, |rows, generator| self.generate(rows, generator))?;
 
         let written = outputs.fields.iter().map(|field| field.value.expr.clone()).collect_vec();
         self.compute(&mut rows, outputs.fields.iter_mut().map(|field| &mut field.value.expr))?;
