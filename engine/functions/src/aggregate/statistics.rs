@@ -13,19 +13,21 @@ use crate::registry::{Definition, define};
 use crate::types::{BIGINT, DOUBLE};
 
 pub const FUNCTIONS: &[Definition] = &[
-    define("var_samp variance(x)", "The variance of a sample.", |call| variance(call, false)),
-    define("var_pop(x)", "The variance of a population.", |call| variance(call, true)),
+    define("var_samp variance(x)", "The variance of a sample.", of_sample),
+    define("var_pop(x)", "The variance of a population.", of_population),
     define("stddev_samp stddev std(x)", "The standard deviation of a sample.", |call| {
-        call.context.call("sqrt", [variance(call, false)?])
+        call.context.call("sqrt", [of_sample(call)?])
     }),
     define("stddev_pop(x)", "The standard deviation of a population.", |call| {
-        call.context.call("sqrt", [variance(call, true)?])
+        call.context.call("sqrt", [of_population(call)?])
     }),
     define("covar_pop(y, x)", "The covariance of a population.", |call| of_pairs(call, |m| Some(m.xy))),
     define("covar_samp(y, x)", "The covariance of a sample.", |call| {
         of_pairs(call, |m| ratio(m.xy * m.count, m.count - 1.0))
     }),
-    define("corr(y, x)", "Pearson's correlation.", |call| of_pairs(call, |m| ratio(m.xy, (m.xx * m.yy).sqrt()))),
+    define("corr(y, x)", "Pearson's correlation.", |call| {
+        of_pairs(call, |m| ratio(m.xy, (m.xx * m.yy).sqrt()).filter(|_| m.xx != 0.0 && m.yy != 0.0))
+    }),
     define("regr_slope(y, x)", "The slope of the least-squares line.", |call| of_pairs(call, |m| ratio(m.xy, m.xx))),
     define("regr_intercept(y, x)", "Where the least-squares line has x = 0.", |call| {
         of_pairs(call, |m| Some(m.y - ratio(m.xy, m.xx)? * m.x))
@@ -60,9 +62,25 @@ fn ratio(dividend: f64, divisor: f64) -> Option<f64> {
     (divisor != 0.0).then_some(dividend / divisor)
 }
 
-fn variance(mut call: Call, is_population: bool) -> Result<Typed> {
+fn of_sample(mut call: Call) -> Result<Typed> {
     call.coerce(0, &DOUBLE)?;
-    of_doubles(&call, if is_population { var_pop_udaf() } else { var_samp_udaf() })
+    of_doubles(&call, var_samp_udaf())
+}
+
+fn of_population(mut call: Call) -> Result<Typed> {
+    call.coerce(0, &DOUBLE)?;
+    let x = call.arguments[0].clone();
+    let moments = [
+        call.aggregate(count_udaf(), x.clone(), BIGINT),
+        call.reduce(avg_udaf(), x.clone()),
+        call.reduce(var_pop_udaf(), x),
+    ];
+    rows!(call.with(moments); |count: f64, x: f64, xx: f64| variance(count, x, xx))
+}
+
+/// Corrects DataFusion's variance of a population, which is 0 for any one value, even NaN or an infinity.
+fn variance(count: f64, mean: f64, given: f64) -> f64 {
+    if count == 1.0 && !mean.is_finite() { f64::NAN } else { given }
 }
 
 /// One of the two arguments, where the other is not NULL.
@@ -91,6 +109,6 @@ fn of_pairs(mut call: Call, compute: fn(Moments) -> Option<f64>) -> Result<Typed
         Typed::new(covar_pop_udaf().call(vec![y.expr, x.expr]), DOUBLE),
     ];
     rows!(call.with(moments); |count: f64, x: f64, y: f64, xx: f64, yy: f64, xy: f64| {
-        compute(Moments { count, x, y, xx, yy, xy })
+        compute(Moments { count, x, y, xx: variance(count, x, xx), yy: variance(count, y, yy), xy })
     })
 }
