@@ -4,11 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, IntervalUnit, TimeUnit};
+use skep_functions::types::{BITMAP, HLL, LARGEINT};
 
 use crate::{Error, Result};
 
-/// Arrow has no VARCHAR or CHAR, so a table's field carries those types' names in its metadata.
+/// Arrow has no VARCHAR, CHAR or JSON, so a table's field carries those types' names in its metadata.
 const TYPE_KEY: &str = "skep.type";
+
+pub const MAX_HIVE_VARCHAR: u32 = 65_535;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum HiveType {
@@ -18,13 +21,17 @@ pub enum HiveType {
     SmallInt,
     Int,
     BigInt,
+    LargeInt,
     Float,
     Double,
     Decimal { precision: u8, scale: u8 },
     String,
     Varchar(u32),
     Char(u32),
+    Json,
     Binary,
+    Bitmap,
+    Hll,
     Date,
     Timestamp,
     TimestampLocalZone,
@@ -51,11 +58,14 @@ impl HiveType {
             Self::SmallInt => DataType::Int16,
             Self::Int => DataType::Int32,
             Self::BigInt => DataType::Int64,
+            Self::LargeInt => LARGEINT,
             Self::Float => DataType::Float32,
             Self::Double => DataType::Float64,
             Self::Decimal { precision, scale } => DataType::Decimal128(*precision, *scale as i8),
-            Self::String | Self::Varchar(_) | Self::Char(_) => DataType::Utf8,
+            Self::String | Self::Varchar(_) | Self::Char(_) | Self::Json => DataType::Utf8,
             Self::Binary => DataType::Binary,
+            Self::Bitmap => BITMAP,
+            Self::Hll => HLL,
             Self::Date => DataType::Date32,
             Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
             Self::TimestampLocalZone => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
@@ -76,7 +86,7 @@ impl HiveType {
     pub fn to_field(&self, name: &str) -> Field {
         match self {
             Self::String => Field::new(name, DataType::Utf8View, true),
-            Self::Varchar(_) | Self::Char(_) => {
+            Self::Varchar(_) | Self::Char(_) | Self::Json => {
                 Self::String.to_field(name).with_metadata([(TYPE_KEY.to_owned(), self.to_string())].into())
             }
             _ => Field::new(name, self.to_arrow(), true),
@@ -87,8 +97,22 @@ impl HiveType {
         field.metadata().get(TYPE_KEY)?.parse().ok()
     }
 
-    /// The narrowest type that holds every value of an Arrow type.
+    /// The type of a value in a query, where three of Arrow's types have a meaning that they lack in a user's file.
+    pub fn of_value(data_type: &DataType) -> Result<Self> {
+        match *data_type {
+            LARGEINT => Ok(Self::LargeInt),
+            BITMAP => Ok(Self::Bitmap),
+            HLL => Ok(Self::Hll),
+            _ => Self::of_layout(data_type, Self::of_value),
+        }
+    }
+
+    /// The narrowest of Hive's own types that holds every value of an Arrow type.
     pub fn of_arrow(data_type: &DataType) -> Result<Self> {
+        Self::of_layout(data_type, Self::of_arrow)
+    }
+
+    fn of_layout(data_type: &DataType, inner: fn(&DataType) -> Result<Self>) -> Result<Self> {
         use DataType as Arrow;
         Ok(match data_type {
             Arrow::Null => Self::Void,
@@ -114,19 +138,18 @@ impl HiveType {
             Arrow::Interval(IntervalUnit::YearMonth) => Self::IntervalYearMonth,
             Arrow::Interval(IntervalUnit::MonthDayNano) => Self::String,
             Arrow::Interval(_) | Arrow::Duration(_) => Self::IntervalDayTime,
-            Arrow::Dictionary(_, values) => Self::of_arrow(values)?,
+            Arrow::Dictionary(_, values) => inner(values)?,
             Arrow::List(item) | Arrow::LargeList(item) | Arrow::FixedSizeList(item, _) => {
-                Self::Array(Box::new(Self::of_arrow(item.data_type())?))
+                Self::Array(Box::new(inner(item.data_type())?))
             }
             Arrow::Map(entries, _)
                 if let Arrow::Struct(pair) = entries.data_type()
                     && let [key, value] = &pair[..] =>
             {
-                Self::Map(Box::new(Self::of_arrow(key.data_type())?), Box::new(Self::of_arrow(value.data_type())?))
+                Self::Map(Box::new(inner(key.data_type())?), Box::new(inner(value.data_type())?))
             }
             Arrow::Struct(fields) => {
-                let field =
-                    |f: &Field| Ok(StructField { name: f.name().clone(), data_type: Self::of_arrow(f.data_type())? });
+                let field = |f: &Field| Ok(StructField { name: f.name().clone(), data_type: inner(f.data_type())? });
                 Self::Struct(fields.iter().map(|f| field(f)).collect::<Result<_>>()?)
             }
             other => return Err(Error::Unsupported(format!("the type {other}, which Hive does not have"))),
@@ -142,13 +165,17 @@ impl HiveType {
             Self::SmallInt => "smallint",
             Self::Int => "int",
             Self::BigInt => "bigint",
+            Self::LargeInt => "largeint",
             Self::Float => "float",
             Self::Double => "double",
             Self::Decimal { .. } => "decimal",
             Self::String => "string",
             Self::Varchar(_) => "varchar",
             Self::Char(_) => "char",
+            Self::Json => "json",
             Self::Binary => "binary",
+            Self::Bitmap => "bitmap",
+            Self::Hll => "hll",
             Self::Date => "date",
             Self::Timestamp => "timestamp",
             Self::TimestampLocalZone => "timestamp with local time zone",
@@ -157,6 +184,14 @@ impl HiveType {
             Self::Array(_) => "array",
             Self::Map(..) => "map",
             Self::Struct(_) => "struct",
+        }
+    }
+
+    /// Whether Hive lacks the type, so that of all tables only the warehouse's can store it.
+    pub fn is_warehouse_only(&self) -> bool {
+        match self {
+            Self::Varchar(length) => *length > MAX_HIVE_VARCHAR,
+            _ => matches!(self, Self::LargeInt | Self::Json | Self::Bitmap | Self::Hll),
         }
     }
 

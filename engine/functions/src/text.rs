@@ -9,6 +9,8 @@ use arrow::temporal_conversions::date32_to_datetime;
 use chrono::Datelike;
 use datafusion::common::{Result, exec_datafusion_err, not_impl_err};
 
+use crate::types::LARGEINT;
+
 /// Appends the text of one row, which must not be NULL.
 pub type Renderer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) -> Result<()> + 'a>;
 
@@ -27,6 +29,7 @@ pub fn renderer(array: &dyn Array) -> Result<Renderer<'_>> {
         DataType::Decimal128(_, scale @ 0..) => {
             each(array.as_primitive::<Decimal128Type>(), |value, out| decimal(value, *scale as usize, out))
         }
+        &LARGEINT => each(array.as_primitive::<Decimal256Type>(), |value, out| integer(value.as_i128(), out)),
         DataType::Utf8 => each(array.as_string::<i32>(), |value, out| Ok(out.write_all(value.as_bytes())?)),
         DataType::Utf8View => each(array.as_string_view(), |value, out| Ok(out.write_all(value.as_bytes())?)),
         DataType::Binary => {

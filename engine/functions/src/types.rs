@@ -20,6 +20,12 @@ pub const DAY_TIME: DataType = DataType::Duration(TimeUnit::Microsecond);
 pub const WHOLE_DAYS: DataType = DataType::Duration(TimeUnit::Second);
 /// What `make_interval` gives: months, days and time together.
 pub const CALENDAR: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
+/// Holds every `i128`, and nothing beyond.
+pub const LARGEINT: DataType = DataType::Decimal256(39, 0);
+/// The bytes of a [`Bitmap`](crate::Bitmap).
+pub const BITMAP: DataType = DataType::LargeBinary;
+/// The bytes of an [`Hll`](crate::Hll).
+pub const HLL: DataType = DataType::BinaryView;
 
 pub const MAX_PRECISION: i32 = 38;
 
@@ -90,7 +96,11 @@ pub fn in_query(stored: &DataType) -> DataType {
 }
 
 pub fn is_orderable(data_type: &DataType) -> bool {
-    !contains(data_type, |inner| matches!(inner, DataType::Map(..)) || *inner == CALENDAR)
+    !contains(data_type, |inner| matches!(inner, DataType::Map(..)) || *inner == CALENDAR || is_sketch(inner))
+}
+
+pub fn is_sketch(data_type: &DataType) -> bool {
+    matches!(*data_type, BITMAP | HLL)
 }
 
 pub fn is_timestamp(data_type: &DataType) -> bool {
@@ -119,11 +129,14 @@ pub fn name(data_type: &DataType) -> String {
         DataType::Int16 => "smallint".into(),
         DataType::Int32 => "int".into(),
         DataType::Int64 => "bigint".into(),
+        &LARGEINT => "largeint".into(),
         DataType::Float32 => "float".into(),
         DataType::Float64 => "double".into(),
         DataType::Decimal128(precision, scale) => format!("decimal({precision},{scale})"),
         DataType::Utf8 | DataType::Utf8View => "string".into(),
         DataType::Binary => "binary".into(),
+        &BITMAP => "bitmap".into(),
+        &HLL => "hll".into(),
         DataType::Date32 => "date".into(),
         DataType::Timestamp(..) => "timestamp".into(),
         &YEAR_MONTH => "interval year to month".into(),

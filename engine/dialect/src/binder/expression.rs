@@ -10,7 +10,7 @@ use super::Binder;
 use super::names::Env;
 use crate::ast::{self, ExprKind};
 use crate::parser::MAX_TYPE_DEPTH;
-use crate::{HiveType, Result};
+use crate::{Error, HiveType, Result};
 
 impl Binder<'_> {
     pub(super) fn expression(&self, expr: &ast::Expr, env: &Env) -> Result<Typed> {
@@ -123,6 +123,12 @@ impl Binder<'_> {
     }
 
     fn cast(&self, value: Typed, to: &HiveType, is_try: bool) -> Result<Typed> {
+        if *to == HiveType::Json {
+            return Ok(self.context.cast_to_json(value)?);
+        }
+        if to.contains(&|part| *part == HiveType::Json) {
+            return Err(Error::Unsupported(format!("a cast to {to}; cast each part to JSON")));
+        }
         let to = types::in_query(&to.to_arrow());
         // Beside a decimal, `1` has one digit and `CAST(1 AS INT)` has ten.
         if value.data_type == to && to.is_integer() && matches!(value.expr, Expr::Literal(..)) {

@@ -103,7 +103,7 @@ pub fn plan(query: &Query, scope: &Scope, sources: Sources) -> Result<Planned> {
     let column = |field: &rows::Field| {
         Ok((
             field.label.clone(),
-            field.declared.clone().map_or_else(|| HiveType::of_arrow(&field.value.data_type), Ok)?,
+            field.declared.clone().map_or_else(|| HiveType::of_value(&field.value.data_type), Ok)?,
         ))
     };
     let outputs = rows.visible().map(|field| field.value.expr.clone().alias(binder.column(&field.name).name)).collect();

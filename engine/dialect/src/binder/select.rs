@@ -13,8 +13,8 @@ use super::aggregate::{Groups, UNGROUPED};
 use super::names::{Deferred, Env};
 use super::reshape::Generator;
 use super::rows::{Field, Rows, columns_in};
-use crate::Result;
 use crate::ast::{self, ExprKind};
+use crate::{HiveType, Result};
 
 /// A select list.
 #[derive(Default)]
@@ -175,7 +175,10 @@ impl Binder<'_> {
                 let declared =
                     env.fields.iter().find(|field| field.value == value).and_then(|field| field.declared.clone());
                 vec![Field {
-                    declared: declared.filter(|_| !matches!(item.unaliased().0.kind, ExprKind::Cast { .. })),
+                    declared: match &item.unaliased().0.kind {
+                        ExprKind::Cast { to, .. } => (*to == HiveType::Json).then_some(HiveType::Json),
+                        _ => declared,
+                    },
                     ..Field::new(&label, value)
                 }]
             };

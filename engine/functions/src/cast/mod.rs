@@ -1,6 +1,7 @@
 //! Casts. Struct fields are matched by position.
 
 mod display;
+mod json;
 mod number;
 mod parse;
 
@@ -14,6 +15,7 @@ use datafusion::common::{Result, ScalarValue, exec_err, plan_err};
 use datafusion::logical_expr::{Expr, cast};
 
 use self::display::displayed;
+pub use self::json::is_json;
 use crate::call::Context;
 use crate::kernel::{Batch, Kernel, Operand};
 use crate::time::{Days, Instant};
@@ -29,7 +31,7 @@ pub struct Cast {
 /// What becomes of a value that does not fit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OnFailure {
-    /// `CAST`: a number too large for an integer wraps as in Java. Anything else is NULL.
+    /// `CAST`: a number too large for an integer wraps as in Java, unless it is a LARGEINT. Anything else is NULL.
     Wrap,
     /// `TRY_CAST`
     Null,
@@ -71,10 +73,11 @@ fn is_allowed(from: &DataType, to: &DataType, on_failure: OnFailure) -> bool {
             let (from, to) = (children(from), children(to));
             from.len() == to.len() && from.into_iter().zip(to).all(|(from, to)| is_allowed(from, to, on_failure))
         }
+        _ if contains(from, is_sketch) || is_sketch(to) => false,
         _ if to.is_string() => !from.is_nested() || on_failure != OnFailure::Error,
         _ if from.is_string() => !to.is_nested() && !to.is_null() && !is_interval(to),
         _ if [is_number, is_datetime, is_day_time].iter().any(|is_kind| is_kind(from) && is_kind(to)) => true,
-        _ if on_failure == OnFailure::Error => false,
+        _ if on_failure == OnFailure::Error || [from, to].contains(&&LARGEINT) => false,
         _ if from.is_numeric() && is_timestamp(to) => true,
         _ if to.is_numeric() && (is_timestamp(from) || is_day_time(from) || *from == YEAR_MONTH) => {
             !to.is_floating() || is_timestamp(from)
@@ -161,7 +164,7 @@ impl Cast {
             _ if is_timestamp(from) && is_timestamp(to) || is_day_time(from) && is_day_time(to) => {
                 Ok(Arc::clone(array))
             }
-            _ => number::numbers(array, to, self.on_failure == OnFailure::Wrap),
+            _ => number::numbers(array, to, self.on_failure == OnFailure::Wrap && *from != LARGEINT),
         }
     }
 

@@ -7,7 +7,7 @@ use datafusion::common::{Result, internal_err};
 use crate::exact::{Exact, Rounding};
 use crate::rows::Output;
 use crate::time::{DAY, Instant, SECOND};
-use crate::types::{DAY_TIME, WHOLE_DAYS, YEAR_MONTH};
+use crate::types::{DAY_TIME, LARGEINT, WHOLE_DAYS, YEAR_MONTH};
 
 #[derive(Clone, Copy)]
 enum Number {
@@ -34,6 +34,7 @@ pub fn numbers(array: &ArrayRef, to: &DataType, wraps: bool) -> Result<ArrayRef>
         DataType::Int16 => each(all, to, |number| Some(number.whole(16, wraps)? as i16)),
         DataType::Int32 => each(all, to, |number| Some(number.whole(32, wraps)? as i32)),
         DataType::Int64 => each(all, to, |number| number.whole(64, wraps)),
+        &LARGEINT => each(all, to, Number::large),
         DataType::Float32 => each(all, to, |number| Some(number.single())),
         DataType::Float64 => each(all, to, |number| Some(number.real())),
         DataType::Decimal128(..) => each(all, to, Number::exact),
@@ -64,6 +65,7 @@ fn reader<'a>(array: &'a ArrayRef, to: &DataType) -> Result<Box<dyn Fn(usize) ->
         DataType::Float32 => of::<Float32Type>(array, |value| Number::Real(value.into())),
         DataType::Float64 => of::<Float64Type>(array, Number::Real),
         DataType::Decimal128(_, scale) => of::<Decimal128Type>(array, move |digits| Number::Decimal(digits, scale)),
+        LARGEINT => of::<Decimal256Type>(array, |value| Number::Decimal(value.as_i128(), 0)),
         DataType::Timestamp(TimeUnit::Microsecond, _) => of::<TimestampMicrosecondType>(array, Number::Moment),
         YEAR_MONTH => of::<IntervalYearMonthType>(array, |months| Number::Whole(months.into())),
         DAY_TIME => of::<DurationMicrosecondType>(array, |micros| Number::Decimal(micros.into(), 6)),
@@ -85,6 +87,13 @@ impl Number {
             Self::Moment(micros) => return Self::Whole(micros.div_euclid(SECOND)).whole(bits, false),
         };
         (wraps || (-1 << (bits - 1)..1 << (bits - 1)).contains(&whole)).then_some(whole as i64)
+    }
+
+    fn large(self) -> Option<i128> {
+        match self {
+            Self::Real(value) => (i128::MIN as f64..-(i128::MIN as f64)).contains(&value).then_some(value as i128),
+            _ => self.exact()?.rescale(0, Rounding::Down)?.to_i128(),
+        }
     }
 
     fn real(self) -> f64 {

@@ -9,6 +9,7 @@ use datafusion::common::{Result, internal_err};
 use super::{Cast, OnFailure};
 use crate::kernel::Batch;
 use crate::time::{Days, Instant, parse_date, parse_timestamp};
+use crate::types::LARGEINT;
 use crate::{Exact, Zone};
 
 pub fn strings(batch: &Batch, Cast { zone, on_failure }: Cast) -> Result<ArrayRef> {
@@ -24,6 +25,7 @@ pub fn strings(batch: &Batch, Cast { zone, on_failure }: Cast) -> Result<ArrayRe
         DataType::Int16 => each!(|text| whole::<i16>(text, cuts)),
         DataType::Int32 => each!(|text| whole::<i32>(text, cuts)),
         DataType::Int64 => each!(|text| whole::<i64>(text, cuts)),
+        &LARGEINT => each!(|text| whole::<i128>(text, cuts)),
         DataType::Float32 => each!(real::<f32>),
         DataType::Float64 => each!(real::<f64>),
         DataType::Decimal128(..) => each!(Exact::parse),

@@ -122,6 +122,15 @@ pub fn one_nan(value: f64) -> f64 {
     if value.is_nan() { f64::NAN } else { value }
 }
 
+impl<'a> Input<'a> for i128 {
+    const TYPE: Option<DataType> = Some(types::LARGEINT);
+
+    fn reader(operand: &'a Operand) -> impl FnMut(usize) -> Result<Option<Self>> {
+        let values = operand.array.as_primitive::<Decimal256Type>().values();
+        |row| Ok(operand.valid(row).map(|position| values[position].as_i128()))
+    }
+}
+
 impl<'a> Input<'a> for bool {
     const TYPE: Option<DataType> = Some(types::BOOLEAN);
 

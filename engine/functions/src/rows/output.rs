@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryBuilder, BooleanArray, PrimitiveArray, StringViewBuilder};
 use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::{DataType, Decimal128Type};
+use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, i256};
 use chrono::NaiveDate;
 use datafusion::common::{Result, exec_err};
 
@@ -45,6 +45,13 @@ bytes!(BinaryBuilder: &[u8], Vec<u8>);
 impl Output for bool {
     fn collect(values: impl Iterator<Item = Result<Option<Self>>>, _: &DataType) -> Result<ArrayRef> {
         Ok(Arc::new(BooleanArray::from(values.collect::<Result<Vec<_>>>()?)))
+    }
+}
+
+impl Output for i128 {
+    fn collect(values: impl Iterator<Item = Result<Option<Self>>>, _: &DataType) -> Result<ArrayRef> {
+        let values = values.map(|value| Ok(value?.map(i256::from_i128)));
+        Ok(Arc::new(values.collect::<Result<PrimitiveArray<Decimal256Type>>>()?.with_data_type(types::LARGEINT)))
     }
 }
 

@@ -31,6 +31,9 @@ impl JdbcType {
             HiveType::Double => (8, Some(15), Some(15)),
             HiveType::Decimal { precision, scale } => (3, Some(precision.into()), Some(scale.into())),
             HiveType::String => (12, Some(i32::MAX), None),
+            HiveType::LargeInt | HiveType::Json | HiveType::Bitmap | HiveType::Hll => {
+                return Self::of(&HiveType::String);
+            }
             HiveType::Varchar(length) => (12, Some(length as i32), None),
             HiveType::Char(length) => (1, Some(length as i32), None),
             HiveType::Binary => (-2, Some(i32::MAX), None),

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bytes::Bytes;
 use skep_dialect::HiveType;
-use skep_functions::convert;
+use skep_functions::{convert, types, without_sketches};
 use skep_idl::link::WholeResult;
 use skep_idl::tcli::{TProtocolVersion, TTableSchema};
 
@@ -48,7 +48,9 @@ impl ResultSet {
                 column.data_type = HiveType::Timestamp;
             }
         }
-        let fields: Vec<_> = columns.iter().map(|column| Field::new("", column.data_type.to_arrow(), true)).collect();
+        let shown = |leaf: &DataType| if types::is_sketch(leaf) { DataType::Null } else { leaf.clone() };
+        let field = |column: &Column| Field::new("", types::map_leaves(&column.data_type.to_arrow(), shown), true);
+        let fields: Vec<_> = columns.iter().map(field).collect();
         Self {
             columns,
             protocol,
@@ -63,8 +65,11 @@ impl ResultSet {
     }
 
     pub fn push(&self, batch: &RecordBatch) -> Result<()> {
-        let columns =
-            batch.columns().iter().zip(self.layout.fields()).map(|(array, field)| convert(array, field.data_type()));
+        let columns = batch
+            .columns()
+            .iter()
+            .zip(self.layout.fields())
+            .map(|(array, field)| convert(&without_sketches(array)?, field.data_type()));
         let columns = columns.collect::<datafusion::common::Result<_>>()?;
         self.spool.push(RecordBatch::try_new(Arc::clone(&self.layout), columns)?)
     }

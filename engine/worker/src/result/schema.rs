@@ -25,7 +25,9 @@ fn entry(data_type: &HiveType, protocol: TProtocolVersion) -> TPrimitiveTypeEntr
         HiveType::Float => (TTypeId::FLOAT_TYPE, 1),
         HiveType::Double => (TTypeId::DOUBLE_TYPE, 1),
         HiveType::Decimal { .. } => (TTypeId::DECIMAL_TYPE, 1),
-        HiveType::String => (TTypeId::STRING_TYPE, 1),
+        HiveType::String | HiveType::LargeInt | HiveType::Json | HiveType::Bitmap | HiveType::Hll => {
+            (TTypeId::STRING_TYPE, 1)
+        }
         HiveType::Varchar(_) => (TTypeId::VARCHAR_TYPE, 3),
         HiveType::Char(_) => (TTypeId::CHAR_TYPE, 4),
         HiveType::Binary => (TTypeId::BINARY_TYPE, 1),

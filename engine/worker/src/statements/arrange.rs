@@ -37,7 +37,7 @@ impl Run {
             };
             let (from, to) = (given.field(index).data_type(), column_type(column)?.to_arrow());
             if !can_convert(from, &to) {
-                let (from, Column { name, type_name, .. }) = (HiveType::of_arrow(from)?, column);
+                let (from, Column { name, type_name, .. }) = (HiveType::of_value(from)?, column);
                 return Err(Error::Invalid(format!("Cannot write {from} to the column {name}, which is {type_name}")));
             }
             // The writer casts too, but knows no zone.

@@ -153,7 +153,13 @@ pub fn no_such_column(table: &TableDefinition, name: &str) -> Error {
     skep_dialect::Error::NoSuchColumn(format!("Column '{name}' not found{hint}")).into()
 }
 
+/// A column of a Hive table.
 pub fn stored_column(ColumnDefinition { name, data_type, comment }: ColumnDefinition) -> Result<Column> {
+    if data_type.contains(&HiveType::is_warehouse_only) {
+        return Err(Error::Invalid(format!(
+            "The column {name} is of type {data_type}, which only a warehouse table can store, and not a Hive table"
+        )));
+    }
     if data_type.contains(&|part| matches!(part, HiveType::IntervalDayTime | HiveType::IntervalYearMonth)) {
         return Err(Error::Invalid(format!("The column {name} is of type {data_type}, which a table cannot store")));
     }
