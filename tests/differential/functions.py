@@ -60,6 +60,7 @@ KINDS_OF_FUNCTIONS = {
     "array struct hash xxhash64": [f"{kind} {kind}" for kind in ANYTHING.split()],
     "map named_struct": ["part small"],
     "map_concat": ["map map"],
+    "bitmap_count": ["bytes", "text"],
     "to_json": ["map", "pairs", "doubles"],
     "json_tuple": ["json part part"],
     "levenshtein jaro_winkler_similarity": ["text text"],

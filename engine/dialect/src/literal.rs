@@ -1,7 +1,9 @@
 //! The types that Spark gives to numbers written in a statement.
 
+use arrow::datatypes::{Decimal256Type, i256};
 use datafusion::common::ScalarValue;
 use skep_functions::Exact;
+use skep_functions::types::LARGEINT;
 
 pub const SUFFIXES: [&str; 6] = ["y", "s", "l", "f", "d", "bd"];
 
@@ -20,8 +22,13 @@ pub fn number(text: &str) -> Option<ScalarValue> {
         _ => (digits.parse::<i32>().map(Into::into))
             .or_else(|_| digits.parse::<i64>().map(Into::into))
             .ok()
-            .or_else(|| decimal(digits)),
+            .or_else(|| decimal(digits))
+            .or_else(|| large(digits)),
     }
+}
+
+fn large(text: &str) -> Option<ScalarValue> {
+    ScalarValue::new_primitive::<Decimal256Type>(Some(i256::from_i128(text.parse().ok()?)), &LARGEINT).ok()
 }
 
 fn decimal(text: &str) -> Option<ScalarValue> {

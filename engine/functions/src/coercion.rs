@@ -8,7 +8,7 @@ use crate::types::{self, *};
 /// The type of a column, a CASE or an array that holds values of both types. A string takes in numbers and dates.
 pub fn wider_type(left: &DataType, right: &DataType) -> Option<DataType> {
     let takes_in = |text: &DataType, other: &DataType| {
-        text.is_string() && !other.is_nested() && ![BOOLEAN, BINARY, CALENDAR].contains(other)
+        text.is_string() && !other.is_nested() && ![BOOLEAN, BINARY, CALENDAR, BITMAP, HLL].contains(other)
     };
     if takes_in(left, right) || takes_in(right, left) {
         return Some(STRING);
@@ -24,7 +24,7 @@ pub fn wider_type_of_kind(left: &DataType, right: &DataType) -> Option<DataType>
 /// The type in which `<`, `=` and the like compare. A string becomes what it is compared with.
 pub fn comparison_type(left: &DataType, right: &DataType) -> Option<DataType> {
     match (left, right) {
-        (&STRING, other) | (other, &STRING) if other.is_decimal() => Some(DOUBLE),
+        (&STRING, other) | (other, &STRING) if other.is_decimal() && *other != LARGEINT => Some(DOUBLE),
         (&STRING, other) | (other, &STRING) if !other.is_nested() && !other.is_null() => Some(other.clone()),
         (Struct(left), Struct(right)) if left.len() == right.len() => {
             let common = left
@@ -63,6 +63,13 @@ fn wider_number(left: &DataType, right: &DataType) -> Option<DataType> {
             .into_iter()
             .find(|widest| [left, right].contains(&widest));
     }
+    if let (&LARGEINT, other) | (other, &LARGEINT) = (left, right) {
+        return Some(match digits(other) {
+            Some((_, 0)) => LARGEINT,
+            Some((_, scale)) => decimal(MAX_PRECISION, scale),
+            None => DOUBLE,
+        });
+    }
     let Some(((left_precision, left_scale), (right_precision, right_scale))) = digits(left).zip(digits(right)) else {
         return Some(DOUBLE);
     };
@@ -79,7 +86,7 @@ pub fn casts_implicitly(from: &DataType, to: &DataType) -> bool {
         (List(_), List(_)) | (Map(..), Map(..)) => {
             children(from).into_iter().zip(children(to)).all(|(from, to)| casts_implicitly(from, to))
         }
-        (_, &STRING) => !from.is_nested(),
+        (_, &STRING) => !from.is_nested() && !is_sketch(from),
         (&STRING, _) => to.is_numeric() || is_datetime(to) || *to == BINARY,
         _ => [DataType::is_numeric, is_datetime, is_day_time].iter().any(|is_kind| is_kind(from) && is_kind(to)),
     }

@@ -112,6 +112,12 @@ impl Exact {
         (-limit < digits && digits < limit).then_some(digits)
     }
 
+    /// The value, if it has no fraction and a LARGEINT holds it.
+    pub fn to_whole(self) -> Option<i128> {
+        let floor = self.rescale(0, Rounding::Floor)?;
+        floor.to_i128().filter(|_| self.rescale(0, Rounding::Ceiling) == Some(floor))
+    }
+
     /// Both numbers' digits at one scale, and that scale.
     pub fn align(self, other: Self) -> Option<(i256, i256, i32)> {
         let scale = self.scale.max(other.scale);

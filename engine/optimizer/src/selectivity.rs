@@ -78,6 +78,7 @@ fn of_one_value(values: Values) -> f64 {
 pub fn number(value: &ScalarValue) -> Option<f64> {
     match value {
         ScalarValue::Decimal128(digits, ..) => digits.map(|digits| digits as f64),
+        ScalarValue::Decimal256(digits, ..) => digits.map(|digits| digits.as_i128() as f64),
         ScalarValue::Date32(days) => days.map(f64::from),
         ScalarValue::TimestampMicrosecond(micros, _) => micros.map(|micros| micros as f64),
         _ if value.data_type().is_integer() => f64::try_from(value.cast_to(&DataType::Float64).ok()?).ok(),

@@ -7,6 +7,7 @@ use datafusion::common::{Column, Spans};
 use datafusion::logical_expr::{self as plan, Expr, JoinType, LogicalPlan};
 use itertools::Itertools;
 use skep_functions::types::BOOLEAN;
+use skep_functions::types::LARGEINT;
 use skep_functions::{Typed, field_at};
 
 use super::Binder;
@@ -105,7 +106,10 @@ impl Binder<'_> {
             return self.refuse("a random value before IN with a subquery", at);
         }
         let equalities = |rows: &Rows| {
-            let equality = |(a, b): (&Typed, Typed)| self.apply("=", self.context.unify(vec![a.clone(), b], "IN")?.0);
+            let equality = |(a, b): (&Typed, Typed)| {
+                let (is_large, pair) = ([&a.data_type, &b.data_type].contains(&&LARGEINT), vec![a.clone(), b]);
+                self.apply("=", if is_large { pair } else { self.context.unify(pair, "IN")?.0 })
+            };
             tested.iter().zip(rows.values()).map(equality).map_ok(|test| test.expr).collect::<Result<Vec<_>>>()
         };
         self.spend_on_copy(&rows.plan)?;

@@ -124,6 +124,7 @@ impl Binder<'_> {
         let (own, unit) = match &key.data_type {
             own if own.is_numeric() && unit.is_numeric() => match wider_type(own, &unit) {
                 Some(whole) if whole.is_integer() => (BIGINT, BIGINT),
+                Some(LARGEINT) => (decimal(MAX_PRECISION, 0), decimal(MAX_PRECISION, 0)),
                 Some(DataType::Decimal128(_, scale)) => {
                     (decimal(MAX_PRECISION, scale.into()), decimal(MAX_PRECISION, scale.into()))
                 }

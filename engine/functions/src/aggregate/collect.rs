@@ -79,6 +79,9 @@ pub const FUNCTIONS: &[Definition] = &[
 
 /// Never NULL, and with no NULL in it.
 fn collect(call: &Call, value: Typed, order: &[SortKey]) -> Result<Typed> {
+    if call.clauses.is_distinct && contains(&value.data_type, is_sketch) {
+        return plan_err!("Values of type {} cannot be compared, in {}", types::name(&value.data_type), call.name);
+    }
     let returns = types::list(value.data_type.clone());
     let mut all = call.aggregate(array_agg_udaf(), value, returns);
     if let Expr::AggregateFunction(inner) = &mut all.expr {

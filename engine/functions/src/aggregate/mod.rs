@@ -2,6 +2,8 @@
 
 mod collect;
 mod extreme;
+mod merge;
+mod sketch;
 mod statistics;
 mod total;
 
@@ -16,7 +18,7 @@ use crate::call::Call;
 use crate::registry::Definition;
 
 pub const FAMILIES: &[&[Definition]] =
-    &[collect::FUNCTIONS, extreme::FUNCTIONS, statistics::FUNCTIONS, total::FUNCTIONS];
+    &[collect::FUNCTIONS, extreme::FUNCTIONS, sketch::FUNCTIONS, statistics::FUNCTIONS, total::FUNCTIONS];
 
 impl Call<'_> {
     /// One of DataFusion's aggregates, over distinct values if the user's call is.

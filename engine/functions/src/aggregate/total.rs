@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BinaryArray};
-use arrow::datatypes::{DataType, Decimal256Type, Int64Type};
+use arrow::datatypes::{DataType, Decimal256Type, Int64Type, i256};
 use datafusion::common::{Result, plan_err};
 use datafusion::functions_aggregate::bit_and_or_xor::{bit_and_udaf, bit_or_udaf, bit_xor_udaf};
 use datafusion::functions_aggregate::bool_and_or::{bool_and_udaf, bool_or_udaf};
 use datafusion::functions_aggregate::{average::avg_udaf, count::count_udaf, sum::sum_udaf};
 use datafusion::logical_expr::{AggregateUDF, cast};
 
+use super::sketch::{hll_union_count, union_count};
 use crate::call::Call;
 use crate::operator::scale_interval;
 use crate::pool::sort_keys;
@@ -27,7 +28,7 @@ pub const FUNCTIONS: &[Definition] = &[
         call.arguments[0] = call.context.call("nullif", [call.take(0), Typed::literal(false)])?;
         count(call)
     }),
-    define("approx_count_distinct(x[, error])", "The number of distinct values. It is exact.", |mut call| {
+    define("approx_count_distinct ndv(x[, error])", "The number of distinct values. It is exact.", |mut call| {
         call.clauses.is_distinct = true;
         count(call.keep(1))
     }),
@@ -62,7 +63,16 @@ fn placed_by_planner(call: Call) -> Result<Typed> {
 }
 
 pub fn count(mut call: Call) -> Result<Typed> {
+    let has_sketch = call.arguments.iter().any(|argument| contains(&argument.data_type, is_sketch));
     let value = match &call.arguments[..] {
+        [Typed { data_type: BITMAP, .. }] if call.clauses.is_distinct => return union_count(call),
+        [Typed { data_type: HLL, .. }] if call.clauses.is_distinct => return hll_union_count(call),
+        _ if has_sketch && call.clauses.is_distinct => {
+            return plan_err!(
+                "{} can count the distinct elements of a BITMAP or HLL only if it stands alone",
+                call.name
+            );
+        }
         [only] if !only.data_type.is_nested() && !only.data_type.is_null() && !only.data_type.is_floating() => {
             call.take(0)
         }
@@ -86,6 +96,7 @@ fn sum(mut call: Call) -> Result<Typed> {
             let total = wide_sum(&call)?;
             narrow(call.with([total, Typed::literal(1_i64)]), decimal(i32::from(precision) + 10, scale.into()))
         }
+        LARGEINT => of_large_sum(&call, |total| total.to_i128()),
         whole if whole.is_integer() => {
             Ok(call.reduce(sum_udaf(), call.context.cast(call.arguments[0].clone(), &BIGINT)?))
         }
@@ -116,6 +127,12 @@ fn wide_sum(call: &Call) -> Result<Typed> {
     }
     let wide = |precision: i32| DataType::Decimal256(precision as u8, scale as i8);
     Ok(call.aggregate(sum_udaf(), Typed::new(cast(value.expr, wide(precision)), wide(precision)), wide(precision + 10)))
+}
+
+/// Sums LARGEINTs in 256 bits, so that only the total can overflow.
+fn of_large_sum<T: Output + 'static>(call: &Call, finish: fn(i256) -> T) -> Result<Typed> {
+    let total = call.aggregate(sum_udaf(), call.arguments[0].clone(), DataType::Decimal256(49, 0));
+    rows!(call.with([total]); |total: Exact| finish(total.digits))
 }
 
 /// A wide sum divided by a count.
@@ -167,6 +184,7 @@ fn average(mut call: Call) -> Result<Typed> {
         DataType::Decimal128(precision, scale) => {
             narrow(call.with([wide_sum(&call)?, rows]), decimal(i32::from(precision) + 4, i32::from(scale) + 4))
         }
+        LARGEINT => call.context.call("/", [of_large_sum(&call, |digits| Exact { digits, scale: 0 }.to_f64())?, rows]),
         _ => of_doubles(&call, avg_udaf()),
     }
 }

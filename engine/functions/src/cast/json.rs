@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 
 use crate::Typed;
 use crate::call::{Call, Clauses, Context};
+use crate::types::STRING;
 
 /// Whether the text is one JSON value, by the standard's rules and not by Spark's looser ones.
 pub fn is_json(text: &str) -> bool {
@@ -17,6 +18,7 @@ impl Context {
         if value.data_type.is_nested() {
             return self.call("to_json", [value]);
         }
-        rows!(Call::new("cast_to_json", self, vec![value], Clauses::default()); |text: &str| is_json(text).then_some(text))
+        let call = Call::new("cast_to_json", self, vec![self.cast(value, &STRING)?], Clauses::default());
+        rows!(call; |text: &str| is_json(text).then_some(text))
     }
 }

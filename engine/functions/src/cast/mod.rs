@@ -40,8 +40,10 @@ pub enum OnFailure {
 }
 
 impl Context {
+    /// A cast that the user has not written. A LARGEINT that does not fit is an error, since NULL would hide it.
     pub fn cast(&self, value: Typed, to: &DataType) -> Result<Typed> {
-        self.cast_or(value, to, OnFailure::Wrap)
+        let may_not_fit = contains(&value.data_type, |inner| *inner == LARGEINT) && contains(to, DataType::is_numeric);
+        self.cast_or(value, to, if may_not_fit { OnFailure::Error } else { OnFailure::Wrap })
     }
 
     pub fn cast_or(&self, value: Typed, to: &DataType, on_failure: OnFailure) -> Result<Typed> {
@@ -111,6 +113,10 @@ impl Cast {
             plan_err!("Cannot cast {} to {}", types::name(from), types::name(to))
         } else if matches!(value.expr, Expr::Literal(ScalarValue::Null, _)) {
             Typed::null(to)
+        } else if let (Expr::Literal(constant, _), &LARGEINT) = (&value.expr, to)
+            && let Ok(large) = self.apply(&constant.to_array()?, to)
+        {
+            ScalarValue::try_from_array(&large, 0).map(Typed::literal)
         } else if is_plain_widening(from, to) {
             Ok(Typed::new(cast(value.expr, to.clone()), to.clone()))
         } else {

@@ -4,11 +4,11 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type};
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{Expr, Operator};
 
-use super::{datetime, decimal, native};
+use super::{datetime, decimal, large, native};
 use crate::call::Call;
 use crate::registry::{Definition, define};
 use crate::rows::one_nan;
-use crate::types::{self, BIGINT, DOUBLE};
+use crate::types::{self, BIGINT, DOUBLE, LARGEINT};
 use crate::{Exact, Typed, wider_type};
 
 pub const FUNCTIONS: &[Definition] = &[
@@ -20,7 +20,11 @@ pub const FUNCTIONS: &[Definition] = &[
     }),
     define("% mod try_mod(a, b)", "The remainder, with the sign of a.", |call| apply(call, Operation::Remainder)),
     define("pmod(a, b)", "The remainder, made positive by adding b.", |call| apply(call, Operation::Modulo)),
-    define("div(a, b)", "The whole part of the quotient, as a BIGINT.", whole_quotient),
+    define(
+        "div(a, b)",
+        "The whole part of the quotient, as a BIGINT, or as a LARGEINT if a or b is one.",
+        whole_quotient,
+    ),
     define("try_add(a, b)", "The sum, or NULL if it overflows.", |call| checked(call, Operation::Add)),
     define("try_subtract(a, b)", "The difference, or NULL if it overflows.", |call| checked(call, Operation::Subtract)),
     define("try_multiply(a, b)", "The product, or NULL if it overflows.", |call| checked(call, Operation::Multiply)),
@@ -48,6 +52,9 @@ fn apply(mut call: Call, operation: Operation) -> Result<Typed> {
         return datetime::apply(call, operation);
     }
     let common = operand_type(&mut call)?;
+    if common == LARGEINT || (operation == Operation::Divide && has_large(&call)) {
+        return large::apply(call, operation);
+    }
     if common.is_decimal() {
         return decimal::apply(call, operation);
     }
@@ -69,6 +76,10 @@ fn apply(mut call: Call, operation: Operation) -> Result<Typed> {
             context.cast(call.kernel(move |batch| Ok(batch.binary::<Int64Type, Int64Type>(remainder)))?, &common)
         }
     }
+}
+
+fn has_large(call: &Call) -> bool {
+    call.arguments.iter().any(|argument| argument.data_type == LARGEINT)
 }
 
 /// The type in which two numbers meet. Beside a decimal, an integer that is written out has only its own digits.
@@ -134,7 +145,11 @@ fn whole_quotient(mut call: Call) -> Result<Typed> {
         return datetime::whole_quotient(call);
     }
     let common = if call.arguments.iter().all(|a| a.data_type.is_null()) { BIGINT } else { operand_type(&mut call)? };
-    if common.is_decimal() {
+    if common == LARGEINT {
+        rows!(call; |a: i128, b: i128| a.checked_div(b))
+    } else if common.is_decimal() && has_large(&call) {
+        rows!(call; |a: Exact, b: Exact| a.align(b).and_then(|(a, b, _)| a.checked_div(b)?.to_i128()))
+    } else if common.is_decimal() {
         decimal::make_decimals(&mut call)?;
         rows!(call; |a: Exact, b: Exact| {
             a.align(b).and_then(|(a, b, _)| a.checked_div(b)).map(|whole| whole.as_i128() as i64)
@@ -153,6 +168,7 @@ fn negative(mut call: Call) -> Result<Typed> {
     match call.coerce_to_number(0)? {
         DataType::Float32 => rows!(call; |x: f32| -x),
         DataType::Float64 => rows!(call; |x: f64| -x),
+        LARGEINT => rows!(call; |x: i128| x.checked_neg()),
         decimal @ DataType::Decimal128(..) => {
             rows!(call.returning(decimal); |x: Exact| Exact { digits: -x.digits, ..x })
         }

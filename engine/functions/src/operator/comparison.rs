@@ -8,11 +8,11 @@ use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err};
 use datafusion::logical_expr::{Operator, lit};
 
-use super::native;
+use super::{large, native};
 use crate::call::Call;
 use crate::pool::sort_keys;
 use crate::registry::{Definition, define};
-use crate::types::{self, BOOLEAN};
+use crate::types::{self, BOOLEAN, LARGEINT};
 use crate::{Typed, comparison_type};
 
 pub const FUNCTIONS: &[Definition] = &[
@@ -35,6 +35,9 @@ pub const FUNCTIONS: &[Definition] = &[
 ];
 
 fn compare(mut call: Call, operator: Operator, holds: fn(Ordering) -> bool) -> Result<Typed> {
+    if large::meets_fraction(call.type_of(0), call.type_of(1)) {
+        large::make_comparable(&mut call)?;
+    }
     let (left, right) = (call.type_of(0), call.type_of(1));
     let tests_equality = matches!(operator, Operator::Eq | Operator::NotEq | Operator::IsNotDistinctFrom);
     let common = match (left, right) {
@@ -67,15 +70,19 @@ fn compare(mut call: Call, operator: Operator, holds: fn(Ordering) -> bool) -> R
 }
 
 fn is_in(mut call: Call) -> Result<Typed> {
-    let (context, is_nested) = (call.context, call.type_of(0).is_nested());
-    if !is_nested && call.unify()?.is_null() {
+    let (context, own) = (call.context, call.type_of(0));
+    let has_large = call.arguments.iter().any(|argument| argument.data_type == LARGEINT);
+    let has_fraction = call.arguments.iter().any(|argument| large::holds_fractions(&argument.data_type));
+    let has_float = call.arguments.iter().any(|argument| argument.data_type.is_floating());
+    let goes_by_pairs = own.is_nested() || types::is_sketch(own) || (has_large && (has_fraction || has_float));
+    if !goes_by_pairs && call.unify()?.is_null() {
         return Typed::null(&BOOLEAN);
     }
     let value = call.arguments.remove(0);
     let constants = call.arguments.iter().map(Typed::constant).collect::<Result<Option<Vec<_>>>>()?;
     // DataFusion merges lists as sets, which is right only for constants other than NULL.
     let Some(constants) =
-        constants.filter(|_| !is_nested && !value.data_type.is_floating() && !value.expr.is_volatile())
+        constants.filter(|_| !goes_by_pairs && !value.data_type.is_floating() && !value.expr.is_volatile())
     else {
         return context.share(value, |value| {
             let tests = call.arguments.into_iter().map(|other| context.call("=", [value.clone(), other]));

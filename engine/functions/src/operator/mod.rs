@@ -4,6 +4,7 @@ mod arithmetic;
 mod comparison;
 mod datetime;
 mod decimal;
+mod large;
 mod logic;
 
 use datafusion::logical_expr::{Operator, binary_expr};

@@ -2,6 +2,7 @@
 
 mod output;
 mod pattern;
+mod sketch;
 
 use std::sync::Arc;
 
@@ -171,8 +172,12 @@ impl<'a> Input<'a> for Exact {
     const TYPE: Option<DataType> = None;
 
     fn reader(operand: &'a Operand) -> impl FnMut(usize) -> Result<Option<Self>> {
-        let array = operand.array.as_primitive::<Decimal128Type>();
-        |row| Ok(operand.valid(row).map(|position| Exact::new(array.value(position), array.scale().into())))
+        let decimals = operand.array.as_primitive_opt::<Decimal128Type>();
+        let exact = move |position| match decimals {
+            Some(array) => Exact::new(array.value(position), array.scale().into()),
+            None => Exact { digits: operand.array.as_primitive::<Decimal256Type>().value(position), scale: 0 },
+        };
+        move |row| Ok(operand.valid(row).map(exact))
     }
 }
 

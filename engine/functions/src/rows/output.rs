@@ -14,7 +14,7 @@ use crate::time::Days;
 use crate::{Exact, nested, types};
 
 /// Counts the bytes or items of one batch's results, which Arrow's 32-bit offsets must reach.
-fn add_to_total(total: &mut usize, size: usize) -> Result<()> {
+pub fn add_to_total(total: &mut usize, size: usize) -> Result<()> {
     const LIMIT: usize = 1 << 30;
     *total += size;
     if *total > LIMIT {

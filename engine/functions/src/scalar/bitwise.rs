@@ -7,7 +7,7 @@ use crate::Typed;
 use crate::call::Call;
 use crate::operator::native;
 use crate::registry::{Definition, define};
-use crate::types::{BIGINT, BOOLEAN, INT};
+use crate::types::{BIGINT, BOOLEAN, INT, LARGEINT};
 
 pub const FUNCTIONS: &[Definition] = &[
     define("&(a, b)", "The bits that both have.", |call| combine(call, Operator::BitwiseAnd)),
@@ -18,15 +18,18 @@ pub const FUNCTIONS: &[Definition] = &[
         combine(call, Operator::BitwiseXor)
     }),
     define("shiftleft <<(x, count)", "x shifted left.", |call| match *call.type_of(0) {
+        LARGEINT => Err(call.wrong_type(0, "int or bigint")),
         BIGINT => rows!(call; |x: i64, count: i32| x.wrapping_shl(count as u32)),
         _ => rows!(call; |x: i32, count: i32| x.wrapping_shl(count as u32)),
     }),
     define("shiftright >>(x, count)", "x shifted right, keeping its sign.", |call| match *call.type_of(0) {
+        LARGEINT => Err(call.wrong_type(0, "int or bigint")),
         BIGINT => rows!(call; |x: i64, count: i32| x.wrapping_shr(count as u32)),
         _ => rows!(call; |x: i32, count: i32| x.wrapping_shr(count as u32)),
     }),
     define("shiftrightunsigned >>>(x, count)", "x shifted right, with zeros coming in.", |call| {
         match *call.type_of(0) {
+            LARGEINT => Err(call.wrong_type(0, "int or bigint")),
             BIGINT => rows!(call; |x: i64, count: i32| (x as u64).wrapping_shr(count as u32) as i64),
             _ => rows!(call; |x: i32, count: i32| (x as u32).wrapping_shr(count as u32) as i32),
         }
@@ -56,11 +59,6 @@ pub const FUNCTIONS: &[Definition] = &[
         "Which bit of its bitmap stands for x.",
         rows!(|x: i64| { if x > 0 { (x - 1) % BITMAP_BITS } else { x.wrapping_neg() % BITMAP_BITS } }),
     ),
-    define(
-        "bitmap_count(bytes)",
-        "How many bits are set.",
-        rows!(|bytes: &[u8]| { bytes.iter().map(|byte| i64::from(byte.count_ones())).sum::<i64>() }),
-    ),
 ];
 
 const BITMAP_BITS: i64 = 32_768;
@@ -69,6 +67,9 @@ const BITMAP_BITS: i64 = 32_768;
 pub fn width(call: &mut Call) -> Result<i32> {
     if call.type_of(0).is_null() {
         call.cast(0, &INT)?;
+    }
+    if *call.type_of(0) == LARGEINT {
+        return Err(call.wrong_type(0, "an integer of up to 64 bits"));
     }
     let bytes = call.type_of(0).primitive_width().filter(|_| call.type_of(0).is_integer());
     bytes.map(|bytes| 8 * bytes as i32).ok_or_else(|| call.wrong_type(0, "an integer"))

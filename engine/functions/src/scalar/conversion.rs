@@ -3,10 +3,10 @@
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
 
-use crate::Typed;
 use crate::call::Call;
 use crate::registry::{Definition, define};
 use crate::types::{self, *};
+use crate::{OnFailure, Typed};
 
 pub const FUNCTIONS: &[Definition] = &[
     define("boolean(x)", "x cast to BOOLEAN.", |call| cast(call, BOOLEAN)),
@@ -25,5 +25,5 @@ pub const FUNCTIONS: &[Definition] = &[
 ];
 
 fn cast(mut call: Call, to: DataType) -> Result<Typed> {
-    call.context.cast(call.take(0), &to)
+    call.context.cast_or(call.take(0), &to, OnFailure::Wrap)
 }

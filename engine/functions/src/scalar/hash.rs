@@ -69,6 +69,7 @@ fn add(array: &ArrayRef, row: usize, seed: u64, mix: Mix) -> Result<u64> {
             let spare = (digits.leading_zeros().max(digits.leading_ones()) as usize - 1) / 8;
             mix(seed, &digits.to_be_bytes()[spare..])
         }
+        LARGEINT => mix(seed, &array.as_primitive::<Decimal256Type>().value(row).as_i128().to_le_bytes()),
         STRING => mix(seed, array.as_string_view().value(row).as_bytes()),
         BINARY => mix(seed, array.as_binary::<i32>().value(row)),
         DATE => int(array.as_primitive::<Date32Type>().value(row)),
@@ -91,13 +92,26 @@ fn add(array: &ArrayRef, row: usize, seed: u64, mix: Mix) -> Result<u64> {
 fn murmur3(seed: u64, bytes: &[u8]) -> u64 {
     let (words, tail) = bytes.as_chunks();
     let words = words.iter().map(|word| u32::from_le_bytes(*word)).chain(tail.iter().map(|byte| *byte as i8 as u32));
-    let mixed = words.fold(seed as u32, |hash, word| {
-        let word = word.wrapping_mul(0xcc9e_2d51).rotate_left(15).wrapping_mul(0x1b87_3593);
-        (hash ^ word).rotate_left(13).wrapping_mul(5).wrapping_add(0xe654_6b64)
-    });
+    murmur_finish(words.fold(seed as u32, murmur_step), bytes.len()).into()
+}
+
+/// MurmurHash3 as it was published, in 32 bits.
+pub fn standard_murmur3(seed: u32, bytes: &[u8]) -> u32 {
+    let (words, tail) = bytes.as_chunks();
+    let mixed = words.iter().map(|word| u32::from_le_bytes(*word)).fold(seed, murmur_step);
+    let last = tail.iter().rfold(0, |word, byte| word << 8 | u32::from(*byte));
+    murmur_finish(mixed ^ murmur_scramble(last), bytes.len())
+}
+
+fn murmur_scramble(word: u32) -> u32 {
+    word.wrapping_mul(0xcc9e_2d51).rotate_left(15).wrapping_mul(0x1b87_3593)
+}
+
+fn murmur_step(hash: u32, word: u32) -> u32 {
+    (hash ^ murmur_scramble(word)).rotate_left(13).wrapping_mul(5).wrapping_add(0xe654_6b64)
+}
+
+fn murmur_finish(mixed: u32, length: usize) -> u32 {
     let steps = [(16, 0x85eb_ca6b), (13, 0xc2b2_ae35), (16, 1)];
-    steps
-        .into_iter()
-        .fold(mixed ^ bytes.len() as u32, |hash, (shift, factor)| (hash ^ hash >> shift).wrapping_mul(factor))
-        .into()
+    steps.into_iter().fold(mixed ^ length as u32, |hash, (shift, factor)| (hash ^ hash >> shift).wrapping_mul(factor))
 }

@@ -8,7 +8,7 @@ use datafusion::common::Result;
 use crate::call::Call;
 use crate::registry::{Definition, define};
 use crate::time::{Months, Span, out_of_range};
-use crate::types::{DAY_TIME, WHOLE_DAYS, YEAR_MONTH};
+use crate::types::{DAY_TIME, LARGEINT, WHOLE_DAYS, YEAR_MONTH};
 use crate::{Exact, Typed};
 
 pub const FUNCTIONS: &[Definition] = &[
@@ -93,6 +93,7 @@ fn abs(mut call: Call) -> Result<Typed> {
     let result = match own {
         YEAR_MONTH => rows!(call; |months: Months| months.0.checked_abs().map(Months).ok_or_else(out_of_range)),
         DataType::Float32 | DataType::Float64 => rows!(call; |x: f64| x.abs()),
+        LARGEINT => rows!(call; |x: i128| x.checked_abs()),
         DataType::Decimal128(..) => {
             rows!(call.returning(own.clone()); |x: Exact| Exact { digits: x.digits.wrapping_abs(), ..x })
         }

@@ -23,6 +23,7 @@ mod rounding;
 mod search;
 mod sequence;
 mod session;
+mod sketch;
 mod string;
 mod structs;
 mod text_shape;
@@ -31,6 +32,7 @@ mod url;
 
 pub use self::bitwise::width;
 pub use self::higher_order::transform;
+pub use self::sketch::coerce_to_whole;
 pub use self::structs::{field_at, record};
 use crate::registry::Definition;
 
@@ -58,6 +60,7 @@ pub const FAMILIES: &[&[Definition]] = &[
     search::FUNCTIONS,
     sequence::FUNCTIONS,
     session::FUNCTIONS,
+    sketch::FUNCTIONS,
     string::FUNCTIONS,
     structs::FUNCTIONS,
     text_shape::FUNCTIONS,

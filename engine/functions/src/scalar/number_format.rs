@@ -145,8 +145,10 @@ fn write(mut call: Call) -> Result<Typed> {
             _ => plan_err!("The format for bytes is hex, base64 or utf-8, not '{written:.100}'"),
         };
     }
-    let (precision, scale) = types::digits(call.type_of(0)).unwrap_or((30, 15));
-    call.coerce(0, &decimal(precision, scale))?;
+    if *call.type_of(0) != LARGEINT {
+        let (precision, scale) = types::digits(call.type_of(0)).unwrap_or((30, 15));
+        call.coerce(0, &decimal(precision, scale))?;
+    }
     let format = Format::new(&written)?;
     rows!(call; |number: Exact| format.write(number))
 }

@@ -6,7 +6,7 @@ use datafusion::common::Result;
 use crate::call::Call;
 use crate::exact::Rounding;
 use crate::registry::{Definition, define};
-use crate::types::{self, BIGINT, DOUBLE};
+use crate::types::{self, BIGINT, DOUBLE, LARGEINT};
 use crate::{Exact, Typed};
 
 pub const FUNCTIONS: &[Definition] = &[
@@ -32,6 +32,7 @@ fn round(mut call: Call, rounding: Rounding) -> Result<Typed> {
             let returns = types::decimal((whole + kept).max(1 - places), kept);
             rows!(call.returning(returns); |x: Exact| x.round(places, rounding))
         }
+        LARGEINT => rows!(call; |x: Exact| x.round(places, rounding).to_whole()),
         DOUBLE => rows!(call; |x: f64| Exact::of_float(x).map_or(x, |x| x.round(places, rounding).to_f64())),
         DataType::Float32 => {
             rows!(call; |x: f32| Exact::of_float(f64::from(x)).map_or(x, |x| x.round(places, rounding).to_f32()))
@@ -50,13 +51,16 @@ fn toward(mut call: Call, rounding: Rounding) -> Result<Typed> {
         call.cast(0, &types::decimal(38, 18))?;
     }
     let own = call.coerce_to_number(0)?;
+    if call.count() == 2 && own == LARGEINT {
+        return round(call, rounding);
+    }
     if call.count() == 2 {
         let (precision, scale) = types::digits(&own).unwrap_or(if own == DOUBLE { (30, 15) } else { (14, 7) });
         call.cast(0, &types::decimal(precision, scale))?;
         return round(call, rounding);
     }
     match own {
-        DataType::Decimal128(_, 0) | BIGINT => Ok(call.take(0)),
+        DataType::Decimal128(_, 0) | BIGINT | LARGEINT => Ok(call.take(0)),
         DataType::Decimal128(..) => round(call.with([call.arguments[0].clone(), Typed::literal(0)]), rounding),
         _ => rows!(call; |x: f64| if rounding == Rounding::Floor { x.floor() as i64 } else { x.ceil() as i64 }),
     }

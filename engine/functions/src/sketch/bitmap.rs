@@ -32,8 +32,15 @@ impl Bitmap {
     }
 
     pub fn union(&mut self, other: &Self) {
-        self.0 |= &other.0;
+        // Roaring's own union copies each container that it touches, which costs more than a few insertions.
+        const FEW: u64 = 8;
+        if other.0.len() <= FEW { self.0.extend(&other.0) } else { self.0 |= &other.0 }
     }
+}
+
+pub fn element(number: i128) -> Result<u64> {
+    u64::try_from(number)
+        .map_err(|_| exec_datafusion_err!("A BITMAP holds the numbers from 0 to {}, and not {number}", u64::MAX))
 }
 
 impl FromIterator<u64> for Bitmap {

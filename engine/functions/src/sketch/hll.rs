@@ -34,8 +34,8 @@ impl Default for Hll {
 }
 
 impl Hll {
-    pub fn of(text: &str) -> Self {
-        Self(Form::Hashes(vec![XxHash64::oneshot(0, text.as_bytes())]))
+    pub fn of(text: impl AsRef<[u8]>) -> Self {
+        Self(Form::Hashes(vec![XxHash64::oneshot(0, text.as_ref())]))
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
@@ -83,6 +83,13 @@ impl Hll {
         }
     }
 
+    pub(crate) fn heap_size(&self) -> usize {
+        match &self.0 {
+            Form::Hashes(hashes) => hashes.capacity() * size_of::<u64>(),
+            Form::Registers(registers) => registers.as_bytes().len(),
+        }
+    }
+
     fn add(&mut self, hash: u64) {
         match &mut self.0 {
             Form::Registers(registers) => registers.add(hash),
@@ -105,7 +112,7 @@ mod tests {
 
     fn sketch(values: impl IntoIterator<Item = u64>) -> Hll {
         let mut all = Hll::default();
-        values.into_iter().for_each(|value| all.union(&Hll::of(&value.to_string())));
+        values.into_iter().for_each(|value| all.union(&Hll::of(value.to_string())));
         all
     }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, NullArray};
 use datafusion::common::Result;
 
-pub use self::bitmap::Bitmap;
+pub use self::bitmap::{Bitmap, element};
 pub use self::hll::Hll;
 pub use self::registers::Registers;
 use crate::nested;
