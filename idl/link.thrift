@@ -25,6 +25,12 @@ struct Setup {
   13: required map<string, string> hdfs
   // The address of each attached Hive Metastore, by its catalog's name.
   14: required map<string, string> catalogs
+  // Absent for the data folder.
+  15: optional string warehouseLocation
+  16: optional i64 cacheSize
+  17: required i64 leaseMillis
+  18: required i64 graceMillis
+  19: required bool compacts
 }
 
 // All that a session remembers. It lives in the gateway, so any worker can run the session's next statement.

@@ -17,11 +17,36 @@ pub enum Command {
         #[arg(long)]
         wait: bool,
     },
+    /// Read every file of every warehouse table, and report any damage. Gateways may be running or not
+    #[cfg(feature = "engine")]
+    Check(super::settings::Settings),
 }
 
 pub fn run(command: Command) -> Result<()> {
-    let Command::Drain { url, wait } = command;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(drain(&url, wait))
+    match command {
+        Command::Drain { url, wait } => {
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(drain(&url, wait))
+        }
+        #[cfg(feature = "engine")]
+        Command::Check(settings) => check(&settings.load([])?),
+    }
+}
+
+#[cfg(feature = "engine")]
+fn check(config: &crate::config::Config) -> Result<()> {
+    // Opening a catalog would make one, and an empty one has no damage.
+    if config.metastore_url.is_none() && !config.data_dir.join("catalog.db").is_file() {
+        return Err(format!(
+            "there is no catalog in {}; name the data folder with --data-dir",
+            config.data_dir.display()
+        )
+        .into());
+    }
+    let setup = crate::pool::setup(config, &config.data_dir, None);
+    match skep_worker::check(&setup, &mut std::io::stdout())? {
+        0 => Ok(()),
+        damaged => Err(format!("corrupt files or catalog entries: {damaged}").into()),
+    }
 }
 
 async fn drain(target: &Target, wait: bool) -> Result<()> {

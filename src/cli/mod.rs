@@ -2,6 +2,7 @@
 
 mod admin;
 mod serve;
+mod settings;
 mod sql;
 mod supervise;
 
@@ -29,7 +30,7 @@ enum Command {
     Serve(serve::Options),
     /// Run SQL on a gateway
     Sql(sql::Options),
-    /// Manage a running gateway
+    /// Manage a deployment
     #[command(subcommand)]
     Admin(admin::Command),
     /// Print every server setting with its default, as a configuration file

@@ -2,13 +2,13 @@
 
 use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::settings::Settings;
 use super::{Result, allow_many_files, start_logging};
 use crate::config::Config;
 use crate::discovery::Registration;
@@ -19,12 +19,8 @@ const BACKLOG: u32 = 4096;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A TOML file of settings; `skep config` prints them all
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Where the catalog and managed tables are kept [default: skep-data]
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<String>,
+    #[command(flatten)]
+    settings: Settings,
     /// The address to listen on [default: 127.0.0.1]
     #[arg(long, value_name = "ADDR")]
     bind: Option<String>,
@@ -34,27 +30,14 @@ pub struct Options {
     /// Register in these ZooKeeper servers: HOST:PORT,HOST:PORT and perhaps a /CHROOT
     #[arg(long, value_name = "HOSTS")]
     zookeeper: Option<String>,
-    /// Change one setting; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
-    set: Vec<(String, String)>,
     /// Make a small TPC-H database named tpch, unless it is there
     #[arg(long)]
     demo: bool,
 }
 
-fn key_and_value(text: &str) -> std::result::Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.trim().to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
-}
-
 pub fn run(options: Options) -> Result<()> {
-    let flags = [
-        ("server.data_dir", options.data_dir),
-        ("server.bind", options.bind),
-        ("server.port", options.port),
-        ("zookeeper.hosts", options.zookeeper),
-    ];
-    let flags = flags.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
-    let config = Config::load(options.config.as_deref(), options.set.into_iter().chain(flags))?;
+    let flags = [("server.bind", options.bind), ("server.port", options.port), ("zookeeper.hosts", options.zookeeper)];
+    let config = options.settings.load(flags)?;
     start_logging(config.log_level);
     allow_many_files();
     std::fs::create_dir_all(&config.data_dir)

@@ -120,6 +120,17 @@ settings! {
     /// How much of a result is kept on disk after it has been read, so that FETCH_FIRST can return to its start.
     "worker.max_spool_size" max_spool_size: ByteSize = "1GiB",
 
+    /// The folder or s3:// or hdfs:// URI for the files of new warehouse tables. With none, they are in the data folder.
+    "warehouse.location" warehouse_location: Option<String> = "",
+    /// The memory for one worker's cache of decoded pages. "auto" is a quarter of worker.memory_limit, on top of it.
+    "warehouse.cache_size" cache_size: Auto<ByteSize> = "auto",
+    /// Whether workers compact tables in the background.
+    "warehouse.compaction" compacts: bool = true,
+    /// A worker that is silent for this long loses its writes and jobs, and their files are removed.
+    "warehouse.lease_timeout" lease_timeout: Duration = "60s",
+    /// How long a file stays after its table has let go of it, and longer while a query reads it.
+    "warehouse.grace_time" grace_time: Duration = "1m",
+
     /// The folders and URIs where tables may be. "auto" is all but the data folder on loopback, and else none.
     "files.allowed_roots" allowed_roots: Auto<Vec<String>> = "auto",
 
@@ -232,6 +243,10 @@ impl Config {
         } else if !self.catalogs.values().flat_map(|all| all.split(',')).all(|one| one.trim().starts_with("thrift://"))
         {
             "an address in [catalogs] must start with thrift://"
+        } else if self.warehouse_location.as_ref().is_some_and(|text| !text.starts_with('/') && !text.contains(":/")) {
+            "the setting warehouse.location must be an absolute path, or an s3:// or hdfs:// URI"
+        } else if self.lease_timeout.min(self.grace_time) < Duration::from_secs(1) {
+            "the settings warehouse.lease_timeout and warehouse.grace_time must be at least 1s"
         } else if self.spark_home.as_ref().is_some_and(|home| !home.join("bin/spark-submit").is_file()) {
             "the folder in the setting spark.home has no bin/spark-submit"
         } else {

@@ -23,6 +23,8 @@ pub use self::engine::{Door, Engine, Life, until_unhealthy};
 pub use self::lease::Lease;
 pub use self::members::Member;
 use self::members::Members;
+#[cfg(feature = "engine")]
+pub use self::worker::setup;
 use crate::config::Config;
 use crate::error::{Error, Result};
 

@@ -3,6 +3,7 @@
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::JoinType;
 
+use crate::warehouse::Aspect;
 use crate::{HiveType, Name};
 
 #[derive(Debug, Clone)]
@@ -21,6 +22,27 @@ pub struct Query {
     pub distribute_by: Vec<Expr>,
     pub limit: Option<Expr>,
     pub offset: Option<Expr>,
+}
+
+impl Query {
+    /// `SELECT items FROM from WHERE filter`
+    pub fn plain(items: Vec<Expr>, from: Relation, filter: Option<Expr>) -> Self {
+        let select = Select {
+            is_distinct: false,
+            items,
+            from,
+            filter,
+            group_by: None,
+            having: None,
+            windows: Vec::new(),
+            qualify: None,
+        };
+        Self::of(Vec::new(), Body::Select(Box::new(select)))
+    }
+
+    pub fn of(with: Vec<(Alias, Query)>, body: Body) -> Self {
+        Self { with, body, order_by: Vec::new(), distribute_by: Vec::new(), limit: None, offset: None }
+    }
 }
 
 #[derive(Debug)]
@@ -74,7 +96,7 @@ pub struct Alias {
 pub enum Relation {
     /// What a query with no FROM reads.
     OneRow,
-    Table(Name),
+    Table(Name, Aspect),
     Query(Box<Query>),
     Values(Vec<Expr>),
     Function(Box<Expr>),
@@ -218,6 +240,10 @@ impl Expr {
     pub fn call(name: &str, arguments: impl Into<Vec<Self>>, at: usize) -> Self {
         let call = Call { name: name.to_owned(), arguments: arguments.into(), ..Call::default() };
         Self { kind: ExprKind::Call(Box::new(call)), at }
+    }
+
+    pub fn star(at: usize) -> Self {
+        Self { kind: ExprKind::Star { qualifier: Vec::new(), except: Vec::new() }, at }
     }
 
     pub fn literal(value: impl Into<ScalarValue>, at: usize) -> Self {

@@ -12,13 +12,14 @@ mod range;
 mod statement;
 mod types;
 mod variables;
+pub mod warehouse;
 
 use datafusion::error::DataFusionError;
 
 pub use binder::{Planned, Scope, Source, View, plan, plan_view};
 use parser::Position;
 pub use parser::{parse, parse_query};
-pub use quoting::{quoted_name, quoted_text};
+pub use quoting::{quoted_name, quoted_text, quoted_text_in};
 pub use statement::*;
 pub use types::{HiveType, StructField};
 pub use variables::expand_variables;

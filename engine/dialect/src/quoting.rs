@@ -7,10 +7,15 @@ pub fn quoted_name(name: &str) -> String {
 }
 
 pub fn quoted_text(text: &str) -> String {
-    let (mut quoted, mut chars) = (String::from("'"), text.chars().peekable());
+    quoted_text_in(text, '\'')
+}
+
+/// `quote` is the single or the double one.
+pub fn quoted_text_in(text: &str, quote: char) -> String {
+    let (mut quoted, mut chars) = (String::from(quote), text.chars().peekable());
     while let Some(c) = chars.next() {
         match c {
-            '\'' | '\\' => quoted.extend(['\\', c]),
+            _ if c == quote || c == '\\' => quoted.extend(['\\', c]),
             '\n' => quoted += "\\n",
             '\t' => quoted += "\\t",
             // `${` would be taken for a variable.
@@ -20,5 +25,6 @@ pub fn quoted_text(text: &str) -> String {
             _ => quoted.push(c),
         }
     }
-    quoted + "'"
+    quoted.push(quote);
+    quoted
 }

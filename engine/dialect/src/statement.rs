@@ -5,7 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::logical_expr::Operator;
+use skep_functions::Typed;
 
+use crate::warehouse::{self, PartitionNames};
 use crate::{HiveType, ast};
 
 #[derive(Debug)]
@@ -18,6 +20,7 @@ pub enum Statement {
     /// Several, in Hive's `FROM ... INSERT ... INSERT ...`.
     Insert(Vec<Insert>),
     Load(Load),
+    Modify(warehouse::Modify),
 
     Use(String),
     Set {
@@ -46,6 +49,7 @@ pub enum Statement {
         properties: BTreeMap<String, String>,
     },
     CreateTable(Box<CreateTable>),
+    CreateWarehouseTable(Box<warehouse::CreateTable>),
     CreateView(Box<CreateView>),
     Drop {
         view: bool,
@@ -63,6 +67,10 @@ pub enum Statement {
     AlterPartitions {
         name: Name,
         change: PartitionChange,
+    },
+    AlterWarehouseTable {
+        name: Name,
+        change: warehouse::Alteration,
     },
     Analyze {
         name: Name,
@@ -133,6 +141,8 @@ pub struct Query {
     pub(crate) sql: Arc<str>,
     /// Every name that the query reads from. Some may be its own common table expressions.
     pub tables: Vec<Name>,
+    /// What DEFAULT stands for in each column, if the query is a bare VALUES.
+    pub defaults: Vec<Typed>,
 }
 
 /// The name of a table or view.
@@ -191,6 +201,15 @@ impl CreateTable {
             like: None,
             query: None,
         }
+    }
+
+    /// Whether it can only be a Hive table, whatever it is LIKE.
+    pub fn has_hive_clauses(&self) -> bool {
+        self.lifetime != Lifetime::Stored
+            || self.is_external
+            || self.format != FormatClauses::default()
+            || self.location.is_some()
+            || self.clustering.is_some()
     }
 }
 
@@ -260,7 +279,11 @@ pub struct CreateView {
 #[derive(Debug)]
 pub struct Insert {
     pub table: Name,
+    /// `PARTITION (a, b)` is here whatever the table's kind, as only the kind tells columns from partitions.
     pub partition: PartitionSpec,
+    /// The forms that only a warehouse table takes.
+    pub named: Option<PartitionNames>,
+    pub label: Option<String>,
     /// What becomes of the rows that are there. `None` adds to them.
     pub overwrite: Option<Overwrite>,
     /// Empty if the query gives every column.
@@ -300,7 +323,7 @@ pub enum Alteration {
 
 #[derive(Debug)]
 pub enum ColumnAlteration {
-    Add(Vec<(ColumnDefinition, Option<Place>)>),
+    Add(Vec<(warehouse::Column, Option<Place>)>),
     Replace(Vec<ColumnDefinition>),
     Drop { names: Vec<String>, if_exists: bool },
     Change(ColumnChange),

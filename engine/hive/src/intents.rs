@@ -73,7 +73,7 @@ impl Storage {
 
     /// Drops a table or view. Once the transaction commits, [`Storage::finish`] removes a managed table's files.
     pub async fn drop_table(&self, transaction: &mut Transaction, table: &Table) -> Result<Option<IntentId>> {
-        transaction.drop_table(&table.id).await?;
+        transaction.drop_table(table).await?;
         let TableKind::Hive(files) = &table.definition.kind else { return Ok(None) };
         // Either way the version changes, which tells readers that the partitions are gone.
         if !files.is_managed() {

@@ -74,7 +74,7 @@ impl From<Error> for DataFusionError {
 #[derive(Debug)]
 pub struct Storage {
     pub metastore: Metastore,
-    pub stores: Stores,
+    pub stores: Arc<Stores>,
     /// The attached Hive Metastores, by their catalogs' names.
     pub catalogs: BTreeMap<String, skep_hms::Client>,
     runtime: Arc<RuntimeEnv>,
@@ -85,7 +85,7 @@ impl Storage {
     /// `runtime` is given the folder for this process's temporary files.
     pub fn open(
         metastore: Metastore,
-        stores: Stores,
+        stores: Arc<Stores>,
         catalogs: &BTreeMap<String, String>,
         runtime: impl FnOnce(&std::path::Path) -> datafusion::common::Result<Arc<RuntimeEnv>>,
     ) -> Result<Self> {

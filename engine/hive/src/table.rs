@@ -80,6 +80,9 @@ impl HiveTable {
             TableKind::View { .. } => {
                 Err(Error::Refused(format!("{name} is a view, and this statement needs a table")))
             }
+            TableKind::Warehouse(_) => {
+                Err(Error::Refused(format!("{name} is a warehouse table, and this statement needs a Hive table")))
+            }
             TableKind::Unreadable { what } => {
                 Err(Error::Refused(format!("{name} is {what}, which Skep cannot read or write")))
             }

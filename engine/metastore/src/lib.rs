@@ -11,6 +11,7 @@ mod scratch;
 mod sessions;
 mod snapshot;
 mod transaction;
+pub mod warehouse;
 
 use sqlx::AnyPool;
 use sqlx::migrate::MigrateError;
@@ -28,7 +29,10 @@ pub use transaction::Transaction;
 static CATALOG: Part = Part {
     name: "catalog",
     versions: "catalog_versions",
-    migrations: &[include_str!("../migrations/catalog/0001_tables.sql")],
+    migrations: &[
+        include_str!("../migrations/catalog/0001_tables.sql"),
+        include_str!("../migrations/catalog/0002_warehouse.sql"),
+    ],
     pragmas: "PRAGMA busy_timeout = 60000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
 };
 

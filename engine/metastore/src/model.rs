@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::warehouse::{Tablets, Traits};
+
 macro_rules! id_type {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, Hash)]
+        #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
         pub struct $name(pub(crate) String);
 
         impl $name {
@@ -36,6 +38,8 @@ id_type! {
     TableId
 }
 id_type!(IntentId);
+id_type!(LeaseId);
+id_type!(GarbageId);
 id_type! {
     /// Tells the files that this deployment wrote to one table's folder from all others.
     Mark
@@ -83,7 +87,7 @@ impl fmt::Display for TableName {
 }
 
 /// What databases, tables and views all record about themselves.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Description {
     pub owner: String,
     /// Seconds since 1970.
@@ -92,17 +96,17 @@ pub struct Description {
     pub properties: BTreeMap<String, String>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Table {
     pub id: TableId,
     pub name: TableName,
     pub definition: TableDefinition,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TableDefinition {
     pub description: Description,
-    /// Without the partition columns.
+    /// Without a Hive table's partition columns.
     pub columns: Vec<Column>,
     pub partition_columns: Vec<Column>,
     pub kind: TableKind,
@@ -117,12 +121,18 @@ impl TableDefinition {
     pub fn is_view(&self) -> bool {
         matches!(self.kind, TableKind::View { .. })
     }
+
+    /// `None` unless it is a warehouse table.
+    pub fn tablets(&self) -> Option<&Tablets> {
+        if let TableKind::Warehouse(tablets) = &self.kind { Some(tablets) } else { None }
+    }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum TableKind {
     Hive(Files),
+    Warehouse(Tablets),
     /// `database` was current when the view was made; unqualified names in `query` belong to it.
     View {
         query: String,
@@ -227,7 +237,7 @@ impl Location {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
     /// As Hive spells it, such as `array<decimal(10,2)>`.
@@ -244,6 +254,12 @@ pub struct Column {
     /// What ANALYZE found, by Hive's labels, such as `num_nulls`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub statistics: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub traits: Traits,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

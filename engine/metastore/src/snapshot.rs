@@ -34,6 +34,11 @@ impl Snapshot {
         row.bind(&name.database).bind(&name.table).fetch_optional(&mut *self.connection).await?.map(table).transpose()
     }
 
+    pub async fn table_by_id(&mut self, id: &TableId) -> Result<Option<Table>> {
+        let row = sqlx::query_as("SELECT id, database_name, name, definition FROM tables WHERE id = $1");
+        row.bind(id.as_str()).fetch_optional(&mut *self.connection).await?.map(table).transpose()
+    }
+
     /// The tables and views of a database, by name.
     pub async fn tables(&mut self, database: &str) -> Result<Vec<Table>> {
         let rows = sqlx::query_as("SELECT id, database_name, name, definition FROM tables WHERE database_name = $1");

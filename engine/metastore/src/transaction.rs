@@ -9,6 +9,7 @@ use sqlx::query::Query;
 
 use crate::model::*;
 use crate::snapshot::version;
+use crate::warehouse::Remains;
 use crate::{Result, Snapshot};
 
 /// A change that takes effect whole, at [`Transaction::commit`], or not at all. It reads like a [`Snapshot`].
@@ -40,8 +41,12 @@ impl Transaction {
         self.execute(query.bind(serde_json::to_string(&table.definition)?)).await
     }
 
-    pub async fn drop_table(&mut self, table: &TableId) -> Result<()> {
-        self.execute(sqlx::query("DELETE FROM tables WHERE id = $1").bind(table.as_str())).await
+    /// A warehouse table's folder becomes garbage.
+    pub async fn drop_table(&mut self, table: &Table) -> Result<()> {
+        if let Some(tablets) = table.definition.tablets() {
+            self.put_garbage(&table.id, tablets.revision + 1, &Remains::Folder(tablets.location.clone())).await?;
+        }
+        self.execute(sqlx::query("DELETE FROM tables WHERE id = $1").bind(table.id.as_str())).await
     }
 
     /// For a folder whose name is never used again.
@@ -101,7 +106,7 @@ impl Transaction {
         Ok(self.snapshot.connection.commit().await?)
     }
 
-    async fn execute(&mut self, query: Query<'_, Any, AnyArguments>) -> Result<()> {
+    pub(crate) async fn execute(&mut self, query: Query<'_, Any, AnyArguments>) -> Result<()> {
         query.execute(&mut *self.snapshot.connection).await?;
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! How many rows a plan gives, judged from the row counts and bounds in its files' footers.
+//! How many rows a plan gives, judged from the row counts, bounds and distinct counts in its files' footers.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -34,11 +34,13 @@ pub struct Values {
     /// An upper bound on how many of those are still there.
     pub remaining: f64,
     pub bounds: Option<(f64, f64)>,
+    /// Whether `distinct` rests on more than the number of rows.
+    pub is_counted: bool,
 }
 
 impl Values {
     fn unknown(rows: f64) -> Self {
-        Self { rows, distinct: rows, remaining: rows, bounds: None }
+        Self { rows, distinct: rows, remaining: rows, bounds: None, is_counted: false }
     }
 
     /// As if the column went on, as densely, across the other's range too.
@@ -102,7 +104,9 @@ fn of_source(plan: &Plan) -> Result<Estimate> {
         let bounds = known.min_value.get_value().and_then(number).zip(known.max_value.get_value().and_then(number));
         let counted = bounds.filter(|_| !field.data_type().is_floating());
         let distinct = counted.map_or(rows, |(low, high)| (high - low + 1.0).clamp(1.0, rows));
-        Values { rows, distinct, remaining: distinct, bounds }
+        let measured = known.distinct_count.get_value().map(|count| (*count as f64).clamp(1.0, distinct));
+        let distinct = measured.unwrap_or(distinct);
+        Values { rows, distinct, remaining: distinct, bounds, is_counted: bounds.is_some() || measured.is_some() }
     });
     Ok(Estimate { rows, columns: columns.collect() })
 }

@@ -140,7 +140,7 @@ impl Sending<'_> {
         }
         let filter = Arc::clone(self.filter).with_new_children(keys)?;
         let mut config = self.config.clone();
-        let in_reader = self.share <= TEST_IN_READER;
+        let in_reader = files.is_some() && self.share <= TEST_IN_READER;
         config.execution.parquet.pushdown_filters = in_reader;
         if self.share > SEND {
             return Ok(None);

@@ -39,6 +39,8 @@ pub fn rules() -> Vec<Rule> {
 /// The options that [`rules`] count on.
 pub fn configure(options: &mut ConfigOptions) {
     options.optimizer.join_reordering = false;
+    // A lookup of a few rows is not worth spreading over cores.
+    options.execution.use_row_number_estimates_to_optimize_partitioning = true;
     // An array indexed by key beats a hash table even when it is sparse. These cost at most 1 MiB, or 400 bytes a row.
     options.execution.perfect_hash_join_small_build_threshold = 1 << 18;
     options.execution.perfect_hash_join_min_key_density = 0.01;

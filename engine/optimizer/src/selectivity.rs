@@ -71,7 +71,7 @@ fn of_term(term: &PhysicalExprRef, input: &Estimate) -> f64 {
 }
 
 fn of_one_value(values: Values) -> f64 {
-    if values.bounds.is_some() { 1.0 / values.distinct } else { NARROW }
+    if values.is_counted { 1.0 / values.distinct } else { NARROW }
 }
 
 /// A value's place on a line on which the values of its type are one apart.

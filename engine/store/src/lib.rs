@@ -34,6 +34,8 @@ pub struct Settings {
     pub data_dir: PathBuf,
     /// Folders and URIs. A bare `s3://` or `hdfs://` is all of that kind.
     pub allowed_roots: Vec<String>,
+    /// Where warehouse tables are, if not in the data folder. SQL may not touch it.
+    pub warehouse: Option<String>,
     /// By `object_store`'s keys. They replace those of the environment.
     pub s3: BTreeMap<String, String>,
     /// By Hadoop's keys. They replace those of `HADOOP_CONF_DIR`.
@@ -71,7 +73,7 @@ pub type Judge = fn(&str) -> Verdict;
 
 impl Stores {
     pub fn new(settings: Settings) -> Result<Self> {
-        let permission = Permission::new(&settings.data_dir, &settings.allowed_roots)?;
+        let permission = Permission::new(&settings)?;
         Ok(Self { settings, permission, connected: Mutex::default() })
     }
 

@@ -2,9 +2,12 @@
 
 use std::collections::HashSet;
 use std::fs::{self, Metadata};
-use std::io;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use object_store::ObjectMeta;
 
 use crate::permission::Permission;
@@ -30,7 +33,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// What is removed during the walk is left out.
     fn folder(&mut self, path: &Path, folder: &str) -> Result<()> {
-        self.permission.refuse_data_dir(path)?;
+        self.permission.refuse_own_folder(path)?;
         for entry in if_present(fs::read_dir(path)).at(path)?.into_iter().flatten() {
             let entry = entry.at(path)?;
             let name = entry.file_name().to_string_lossy().into_owned();
@@ -85,6 +88,23 @@ pub fn create_folder(path: &Path) -> Result<()> {
         fs::create_dir_all(path).at(path)?;
     }
     new.into_iter().filter_map(Path::parent).try_for_each(sync_folder)
+}
+
+pub fn read(path: &Path, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
+    let file = fs::File::open(path)?;
+    let read = |range: &Range<u64>| {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        file.read_exact_at(&mut bytes, range.start).map(|()| bytes.into())
+    };
+    ranges.iter().map(read).collect()
+}
+
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    create_folder(folder)?;
+    let mut file = fs::File::create_new(path).at(path)?;
+    file.write_all(bytes).and_then(|()| file.sync_all()).at(path)?;
+    sync_folder(folder)
 }
 
 /// Does nothing if `from` is gone, as it is once this has been done.

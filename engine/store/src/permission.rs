@@ -2,10 +2,13 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use skep_metastore::Location;
+
 use crate::remote::Uri;
-use crate::{AtPath, Error, Result, if_present};
+use crate::{AtPath, Error, Result, Settings, if_present};
 
 const OWN_DATA: &str = "it is part of Skep's own data folder";
+const WAREHOUSE: &str = "it holds warehouse tables (warehouse.location)";
 const OUTSIDE: &str = "it is outside the folders in the setting files.allowed_roots";
 
 #[derive(Debug)]
@@ -13,15 +16,26 @@ pub struct Permission {
     pub data_dir: PathBuf,
     folders: Vec<PathBuf>,
     uris: Vec<Uri>,
+    warehouse_folder: Option<PathBuf>,
+    warehouse_uri: Option<Uri>,
 }
 
 impl Permission {
-    pub fn new(data_dir: &Path, roots: &[String]) -> Result<Self> {
-        let (uris, folders): (Vec<_>, Vec<_>) = roots.iter().partition(|root| root.contains("://"));
+    pub fn new(Settings { data_dir, allowed_roots, warehouse, .. }: &Settings) -> Result<Self> {
+        let (warehouse_folder, warehouse_uri) = match warehouse.as_deref().map(Location::of_uri) {
+            Some(Location::Remote(uri)) => (None, Some(Uri::parse(&uri)?)),
+            Some(Location::External(path) | Location::Managed(path)) => {
+                (Some(without_links(&data_dir.join(path))?), None)
+            }
+            None => (None, None),
+        };
+        let (uris, folders): (Vec<_>, Vec<_>) = allowed_roots.iter().partition(|root| root.contains("://"));
         Ok(Self {
             data_dir: without_links(data_dir)?,
             folders: folders.into_iter().map(|root| without_links(Path::new(root))).collect::<Result<_>>()?,
             uris: uris.into_iter().map(|root| Uri::parse(root)).collect::<Result<_>>()?,
+            warehouse_folder,
+            warehouse_uri,
         })
     }
 
@@ -36,6 +50,8 @@ impl Permission {
         let real = without_links(path)?;
         if real.starts_with(&self.data_dir) {
             Err(denied(path, OWN_DATA))
+        } else if self.warehouse_folder.as_ref().is_some_and(|folder| real.starts_with(folder)) {
+            Err(denied(path, WAREHOUSE))
         } else if self.folders.iter().any(|root| real.starts_with(root)) {
             Ok(real)
         } else {
@@ -44,13 +60,23 @@ impl Permission {
     }
 
     pub fn of_uri(&self, uri: &Uri) -> Result<()> {
+        // A listing of a place above it would not stop there.
+        if self.warehouse_uri.as_ref().is_some_and(|own| own.encloses(uri) || uri.encloses(own)) {
+            return Err(Error::Denied { place: uri.to_string(), reason: WAREHOUSE });
+        }
         let is_allowed = self.uris.iter().any(|root| root.encloses(uri));
         if is_allowed { Ok(()) } else { Err(Error::Denied { place: uri.to_string(), reason: OUTSIDE }) }
     }
 
-    /// For a walk that began at a permitted folder, which may enclose the data folder.
-    pub fn refuse_data_dir(&self, path: &Path) -> Result<()> {
-        if path == self.data_dir { Err(denied(path, OWN_DATA)) } else { Ok(()) }
+    /// For a walk that began at a permitted folder, which may enclose one of Skep's own.
+    pub fn refuse_own_folder(&self, path: &Path) -> Result<()> {
+        if path == self.data_dir {
+            Err(denied(path, OWN_DATA))
+        } else if self.warehouse_folder.as_deref() == Some(path) {
+            Err(denied(path, WAREHOUSE))
+        } else {
+            Ok(())
+        }
     }
 }
 

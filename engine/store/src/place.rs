@@ -2,9 +2,11 @@
 
 use std::fmt;
 use std::fs;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
@@ -86,6 +88,21 @@ impl Place {
                 probe.if_present(probe.store.put(&probe.uri.path, PutPayload::new()).await)?;
                 Self::Remote(probe).remove_file().await
             }
+        }
+    }
+
+    pub async fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        match self {
+            Self::Local(path) => local::read(path, ranges).at(path),
+            Self::Remote(remote) => remote.check(remote.store.get_ranges(&remote.uri.path, ranges).await),
+        }
+    }
+
+    /// Makes a file that is not there yet, durably.
+    pub async fn write(&self, bytes: Bytes) -> Result<()> {
+        match self {
+            Self::Local(path) => local::write(path, &bytes),
+            Self::Remote(remote) => remote.check(remote.store.put(&remote.uri.path, bytes.into()).await).map(drop),
         }
     }
 

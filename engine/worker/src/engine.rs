@@ -2,15 +2,17 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use datafusion::execution::memory_pool::GreedyMemoryPool;
+use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 use skep_hive::Storage;
 use skep_idl::link::Setup;
-use skep_metastore::{Address, Metastore};
+use skep_metastore::{Address, Location, Metastore};
 use skep_store::{Settings, Stores};
+use skep_warehouse::Warehouse;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -19,6 +21,7 @@ use crate::error::Result;
 
 pub struct Engine {
     pub storage: Arc<Storage>,
+    pub warehouse: Arc<Warehouse>,
     pub compute: Handle,
     /// A statement holds a place from its start until its first page is ready.
     pub places: Semaphore,
@@ -31,17 +34,9 @@ pub struct Engine {
 
 impl Engine {
     pub async fn start(setup: &Setup, compute: Handle) -> Result<Self> {
-        let data_dir = Path::new(&setup.data_dir);
-        let metastore = Metastore::open(&Address::new(data_dir, setup.metastore_url.as_deref())).await?;
-        let stores = Stores::new(Settings {
-            data_dir: data_dir.to_owned(),
-            allowed_roots: setup.allowed_roots.clone(),
-            s3: setup.s3.clone(),
-            hdfs: setup.hdfs.clone(),
-        })?;
-        let memory_limit = setup.memory_limit.map_or_else(|| physical_memory() / 2, |limit| limit as u64);
-        let memory_limit = setup.requested_memory.map_or(memory_limit, |asked| memory_limit.min(asked as u64));
-        let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(GreedyMemoryPool::new(memory_limit as usize)));
+        let memory: Arc<dyn MemoryPool> = Arc::new(GreedyMemoryPool::new(memory_limit(setup)));
+        let (metastore, stores, warehouse) = open_warehouse(setup, Arc::clone(&memory)).await?;
+        let runtime = RuntimeEnvBuilder::new().with_memory_pool(memory);
         let runtime = |scratch: &Path| runtime.with_temp_file_path(scratch).build_arc();
         let storage = Arc::new(Storage::open(metastore, stores, &setup.catalogs, runtime)?);
         let recovering = Arc::clone(&storage);
@@ -62,6 +57,7 @@ impl Engine {
         Ok(Self {
             scratch: storage.scratch_folder(),
             storage,
+            warehouse,
             compute,
             places: Semaphore::new(setup.max_running_statements as usize),
             max_spool_size: setup.max_spool_size as u64,
@@ -76,6 +72,35 @@ impl Engine {
         state.mark_start_execution();
         state
     }
+}
+
+pub async fn open_warehouse(
+    setup: &Setup,
+    memory: Arc<dyn MemoryPool>,
+) -> Result<(Metastore, Arc<Stores>, Arc<Warehouse>)> {
+    let data_dir = Path::new(&setup.data_dir);
+    let metastore = Metastore::open(&Address::new(data_dir, setup.metastore_url.as_deref())).await?;
+    let stores = Arc::new(Stores::new(Settings {
+        data_dir: data_dir.to_owned(),
+        allowed_roots: setup.allowed_roots.clone(),
+        warehouse: setup.warehouse_location.clone(),
+        s3: setup.s3.clone(),
+        hdfs: setup.hdfs.clone(),
+    })?);
+    let settings = skep_warehouse::Settings {
+        location: setup.warehouse_location.as_deref().map_or(Location::Managed("tablets".into()), Location::of_uri),
+        cache_size: setup.cache_size.map_or_else(|| memory_limit(setup) / 4, |size| size as usize),
+        lease_timeout: Duration::from_millis(setup.lease_millis as u64),
+        grace_time: Duration::from_millis(setup.grace_millis as u64),
+        compacts: setup.compacts,
+    };
+    let warehouse = Warehouse::new(metastore.clone(), Arc::clone(&stores), memory, settings);
+    Ok((metastore, stores, Arc::new(warehouse)))
+}
+
+fn memory_limit(setup: &Setup) -> usize {
+    let limit = setup.memory_limit.map_or_else(|| physical_memory() / 2, |limit| limit as u64);
+    setup.requested_memory.map_or(limit, |asked| limit.min(asked as u64)) as usize
 }
 
 fn physical_memory() -> u64 {

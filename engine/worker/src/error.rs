@@ -26,6 +26,8 @@ pub enum Error {
     #[error(transparent)]
     Hive(#[from] skep_hive::Error),
     #[error(transparent)]
+    Warehouse(#[from] skep_warehouse::Error),
+    #[error(transparent)]
     Catalog(#[from] skep_metastore::Error),
     #[error(transparent)]
     Engine(#[from] DataFusionError),
@@ -59,13 +61,16 @@ impl From<Error> for DataFusionError {
 }
 
 impl Error {
-    /// Whether files were replaced under the statement, so that it may well succeed if it starts again.
+    /// Whether files or rows were replaced under the statement, so that it may well succeed if it starts again.
     pub fn is_stale(&self) -> bool {
         use skep_formats::Error::Vanished;
+        use skep_warehouse::Error::{Conflict, Missing};
         let mut causes = std::iter::successors(Some(self as &dyn std::error::Error), |error| {
             // A transparent variant passes over the error that it holds.
             match (error.downcast_ref(), error.downcast_ref()) {
                 (Some(Self::Hive(inner)), _) => Some(inner),
+                (Some(Self::Warehouse(skep_warehouse::Error::Engine(inner))), _) => Some(inner),
+                (Some(Self::Warehouse(inner)), _) => Some(inner),
                 (Some(Self::Engine(inner)), _) | (_, Some(skep_hive::Error::Engine(inner))) => Some(inner),
                 (_, Some(skep_hive::Error::Format(inner))) => Some(inner),
                 _ => error.source(),
@@ -74,6 +79,7 @@ impl Error {
         causes.any(|cause| {
             matches!(cause.downcast_ref(), Some(skep_hive::Error::Rewritten(_)))
                 || matches!(cause.downcast_ref(), Some(Vanished(_)))
+                || matches!(cause.downcast_ref(), Some(Conflict(_) | Missing(_)))
         })
     }
 
@@ -86,6 +92,7 @@ impl Error {
             Self::Internal(_) => internal(self),
             Self::Dialect(error) => of_dialect(error),
             Self::Hive(error) => of_hive(error),
+            Self::Warehouse(error) => of_warehouse(error),
             Self::Catalog(error) => of_catalog(error),
             Self::Engine(error) => of_engine(error),
         }
@@ -121,6 +128,17 @@ fn of_hive(error: &skep_hive::Error) -> TStatus {
     }
 }
 
+fn of_warehouse(error: &skep_warehouse::Error) -> TStatus {
+    use skep_warehouse::Error::*;
+    match error {
+        Refused(_) => semantic("42000", 40000, error),
+        Failed(_) | Conflict(_) | Corrupt { .. } | Missing(_) | Store(_) => failed(error),
+        Dialect(error) => of_dialect(error),
+        Catalog(error) => of_catalog(error),
+        Engine(error) => of_engine(error),
+    }
+}
+
 fn of_catalog(error: &skep_metastore::Error) -> TStatus {
     match error {
         skep_metastore::Error::DatabaseNotFound(_) => semantic("42000", 10072, format!("{error} [SCHEMA_NOT_FOUND]")),
@@ -133,6 +151,7 @@ fn of_engine(error: &DataFusionError) -> TStatus {
     match error.find_root() {
         External(cause) if let Some(ours) = cause.downcast_ref::<Error>() => ours.to_status(),
         External(cause) if let Some(ours) = cause.downcast_ref::<skep_hive::Error>() => of_hive(ours),
+        External(cause) if let Some(ours) = cause.downcast_ref() => of_warehouse(ours),
         External(cause) if let Some(ours) = cause.downcast_ref() => of_dialect(ours),
         External(cause) if let Some(ours) = cause.downcast_ref::<skep_formats::Error>() => failed(ours),
         root @ Plan(_) => semantic("42000", 40000, root.message()),

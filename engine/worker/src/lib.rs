@@ -1,12 +1,14 @@
 //! The resident worker: serves TCLIService to its gateway, runs operations and spools their results.
 //!
-//! One thread serves the link and never computes, so status and cancel calls are answered while every core is busy.
+//! One thread serves the link and never computes, so status and cancel calls are answered, and leases are renewed, while
+//! every core is busy.
 //! Each operation has a thread of its own, with a stack deep enough for any statement, which plans it and collects its
 //! rows. The query's operators run on a pool with a thread for each core.
 //!
 //! A worker holds no sessions. Each call that starts an operation brings its session's state along.
 
 mod catalog;
+mod check;
 mod demo;
 mod engine;
 mod error;
@@ -29,6 +31,7 @@ use skep_idl::link::Setup;
 use tokio::net::UnixListener;
 use tokio::runtime::Builder;
 
+pub use crate::check::check;
 use crate::engine::Engine;
 
 /// How many operations may be queued, running or streaming at once.
@@ -55,6 +58,8 @@ pub fn serve(setup: Setup) -> Result<(), Box<dyn std::error::Error>> {
         if setup.create_demo {
             compute.spawn(demo::create(Arc::clone(&engine))).await??;
         }
+        tokio::spawn(Arc::clone(&engine.warehouse).beat());
+        compute.spawn(Arc::clone(&engine.warehouse).keep_up());
         let listener = UnixListener::bind(&setup.socket_path)?;
         println!("{WORKER_READY}");
         Ok(link::serve(listener, engine).await?)

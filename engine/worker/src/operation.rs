@@ -70,6 +70,8 @@ pub enum Phase {
 
 pub enum Event {
     Commit,
+    /// The commit has found a conflict, and changed nothing.
+    Withdraw,
     FirstPage,
     Finish,
     Fail(TStatus),
@@ -83,6 +85,7 @@ impl Phase {
         let stopped = |state, failure| Some(Stopped { state, failure });
         match (self, event) {
             (Running, Event::Commit) => Some(Committing),
+            (Committing, Event::Withdraw) => Some(Running),
             (Running, Event::FirstPage) => Some(Streaming),
             (Running | Committing | Streaming, Event::Finish) => Some(Finished),
             (Running | Committing, Event::Fail(failure)) => stopped(TOperationState::ERROR_STATE, failure),

@@ -7,19 +7,23 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::TableSource;
+use skep_dialect::warehouse::Aspect;
 use skep_dialect::{Name, Planned, Query, Scope, Source, View, parse_query, plan, plan_view};
 use skep_hive::HiveTable;
 use skep_metastore::{Column, TableKind};
+use skep_warehouse::WarehouseTable;
 
 use crate::catalog::{Entry, Key, Namespace, information_schema};
 use crate::error::{Error, Result};
 use crate::run::Run;
+use crate::statements::needs_warehouse_table;
 
 /// Spark's limit.
 const MAX_VIEW_DEPTH: usize = 100;
 
 enum Relation {
     Table(Arc<dyn TableSource>),
+    Warehouse(WarehouseTable),
     View { query: Query, namespace: Namespace, columns: Vec<Column> },
 }
 
@@ -40,7 +44,7 @@ impl Run {
         let (relations, open) =
             (self.operation.unless_stopped(self.load(wanted)).await??, defining.into_iter().collect());
         let planner = Planner { relations, scope: self.scope()?, open: RefCell::new(open), views: RefCell::default() };
-        Ok(plan(&query, &planner.scope, &|name| Ok(planner.source(name, namespace.key(name))?))?)
+        Ok(plan(&query, &planner.scope, &|name, aspect| Ok(planner.source(name, aspect, namespace.key(name))?))?)
     }
 
     /// The relations that exist among `wanted`, and those that their views name.
@@ -67,6 +71,7 @@ impl Run {
                     wanted.extend(query.tables.iter().map(|name| namespace.key(name)));
                     Relation::View { query, namespace, columns: table.definition.columns }
                 }
+                TableKind::Warehouse(_) => Relation::Warehouse(self.engine.warehouse.open(&mut snapshot, table).await?),
                 _ => of_table(Arc::new(HiveTable::load(self.environment()?, &mut snapshot, table, home).await?)),
             };
             relations.insert(key, relation);
@@ -84,9 +89,11 @@ struct Planner {
 }
 
 impl Planner {
-    fn source(&self, name: &Name, key: Key) -> Result<Source> {
+    fn source(&self, name: &Name, aspect: &Aspect, key: Key) -> Result<Source> {
         let (query, namespace, columns) = match self.relations.get(&key) {
             None => return Err(Error::TableNotFound(name.written.clone())),
+            Some(Relation::Warehouse(table)) => return Ok(Source::Table(provider_as_source(table.provider(aspect)?))),
+            Some(_) if *aspect != Aspect::Rows => return Err(needs_warehouse_table(name, aspect.name())),
             Some(Relation::Table(source)) => return Ok(Source::Table(Arc::clone(source))),
             Some(Relation::View { query, namespace, columns }) => (query, namespace, columns),
         };
@@ -100,7 +107,8 @@ impl Planner {
             return Err(Error::Invalid(format!("Views are nested deeper than the limit of {MAX_VIEW_DEPTH}")));
         }
         self.open.borrow_mut().push(key.clone());
-        let planned = plan_view(query, &self.scope, &|name| Ok(self.source(name, namespace.key(name))?));
+        let planned =
+            plan_view(query, &self.scope, &|name, aspect| Ok(self.source(name, aspect, namespace.key(name))?));
         self.open.borrow_mut().pop();
 
         // By name, so that a `*` over a table that was made anew does not shift the view's columns.

@@ -1,18 +1,20 @@
 //! Runs one operation from its request to its end, on the operation's own thread.
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use datafusion::execution::TaskContext;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::ExecutionPlan;
-use futures::{Stream, StreamExt};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
+use futures::{FutureExt, Stream, StreamExt};
 use skep_idl::link::Context;
 use skep_idl::tcli::TExecuteStatementReq;
 use skep_idl::{Method, decode};
 use skep_metastore::{Snapshot, Transaction};
 use tokio::sync::SemaphorePermit;
+use tokio::task::JoinSet;
 
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -74,6 +76,35 @@ impl Run {
         let plan = self.operation.unless_stopped(state.create_physical_plan(plan)).await??;
         self.operation.log(format!("Planned in {}", self.operation.elapsed()));
         Ok((watch(plan, &self.operation.meter, &self.operation.stop)?, state.task_ctx()))
+    }
+
+    /// Gives each stream of a plan to a task of its own, and returns their results in the streams' order.
+    pub async fn for_each_stream<T, E, F>(
+        &self,
+        plan: &LogicalPlan,
+        work: impl Fn(SendableRecordBatchStream) -> F,
+    ) -> Result<Vec<T>>
+    where
+        T: Send + 'static,
+        E: Into<Error> + Send + 'static,
+        F: Future<Output = std::result::Result<T, E>> + Send + 'static,
+    {
+        let (plan, context) = self.prepare(plan).await?;
+        let streams = execute_stream_partitioned(plan, context)?.into_iter().enumerate();
+        let mut tasks: JoinSet<_> =
+            streams.map(|(place, stream)| work(stream).map(move |result| (place, result))).collect();
+        let collect = async {
+            let mut results = BTreeMap::new();
+            while let Some(joined) = self.operation.unless_stopped(tasks.join_next()).await? {
+                let (place, result) = joined.map_err(|error| Error::Internal(error.to_string()))?;
+                results.insert(place, result.map_err(Into::into)?);
+            }
+            Ok(results.into_values().collect())
+        };
+        let results = collect.await;
+        // No task may still be writing when the staged files are removed.
+        tasks.shutdown().await;
+        results
     }
 
     pub async fn list(&self, listing: Listing) -> Result<Outcome> {

@@ -42,10 +42,15 @@ pub struct Setup {
   pub s3: BTreeMap<String, String>,
   pub hdfs: BTreeMap<String, String>,
   pub catalogs: BTreeMap<String, String>,
+  pub warehouse_location: Option<String>,
+  pub cache_size: Option<i64>,
+  pub lease_millis: i64,
+  pub grace_millis: i64,
+  pub compacts: bool,
 }
 
 impl Setup {
-  pub fn new<F4, F10, F11>(socket_path: String, data_dir: String, allowed_roots: Vec<String>, memory_limit: F4, max_running_statements: i32, max_spool_size: i64, product_version: String, create_demo: bool, log_level: String, metastore_url: F10, requested_memory: F11, s3: BTreeMap<String, String>, hdfs: BTreeMap<String, String>, catalogs: BTreeMap<String, String>) -> Setup where F4: Into<Option<i64>>, F10: Into<Option<String>>, F11: Into<Option<i64>> {
+  pub fn new<F4, F10, F11, F15, F16>(socket_path: String, data_dir: String, allowed_roots: Vec<String>, memory_limit: F4, max_running_statements: i32, max_spool_size: i64, product_version: String, create_demo: bool, log_level: String, metastore_url: F10, requested_memory: F11, s3: BTreeMap<String, String>, hdfs: BTreeMap<String, String>, catalogs: BTreeMap<String, String>, warehouse_location: F15, cache_size: F16, lease_millis: i64, grace_millis: i64, compacts: bool) -> Setup where F4: Into<Option<i64>>, F10: Into<Option<String>>, F11: Into<Option<i64>>, F15: Into<Option<String>>, F16: Into<Option<i64>> {
     Setup {
       socket_path,
       data_dir,
@@ -61,6 +66,11 @@ impl Setup {
       s3,
       hdfs,
       catalogs,
+      warehouse_location: warehouse_location.into(),
+      cache_size: cache_size.into(),
+      lease_millis,
+      grace_millis,
+      compacts,
     }
   }
 }
@@ -82,6 +92,11 @@ impl TSerializable for Setup {
     let mut f_12: Option<BTreeMap<String, String>> = None;
     let mut f_13: Option<BTreeMap<String, String>> = None;
     let mut f_14: Option<BTreeMap<String, String>> = None;
+    let mut f_15: Option<String> = None;
+    let mut f_16: Option<i64> = None;
+    let mut f_17: Option<i64> = None;
+    let mut f_18: Option<i64> = None;
+    let mut f_19: Option<bool> = None;
     loop {
       let field_ident = i_prot.read_field_begin()?;
       if field_ident.field_type == TType::Stop {
@@ -172,6 +187,26 @@ impl TSerializable for Setup {
           i_prot.read_map_end()?;
           f_14 = Some(val);
         },
+        15 => {
+          let val = i_prot.read_string()?;
+          f_15 = Some(val);
+        },
+        16 => {
+          let val = i_prot.read_i64()?;
+          f_16 = Some(val);
+        },
+        17 => {
+          let val = i_prot.read_i64()?;
+          f_17 = Some(val);
+        },
+        18 => {
+          let val = i_prot.read_i64()?;
+          f_18 = Some(val);
+        },
+        19 => {
+          let val = i_prot.read_bool()?;
+          f_19 = Some(val);
+        },
         _ => {
           i_prot.skip(field_ident.field_type)?;
         },
@@ -190,6 +225,9 @@ impl TSerializable for Setup {
     verify_required_field_exists("Setup.s3", &f_12)?;
     verify_required_field_exists("Setup.hdfs", &f_13)?;
     verify_required_field_exists("Setup.catalogs", &f_14)?;
+    verify_required_field_exists("Setup.lease_millis", &f_17)?;
+    verify_required_field_exists("Setup.grace_millis", &f_18)?;
+    verify_required_field_exists("Setup.compacts", &f_19)?;
     let ret = Setup {
       socket_path: f_1.expect("auto-generated code should have checked for presence of required fields"),
       data_dir: f_2.expect("auto-generated code should have checked for presence of required fields"),
@@ -205,6 +243,11 @@ impl TSerializable for Setup {
       s3: f_12.expect("auto-generated code should have checked for presence of required fields"),
       hdfs: f_13.expect("auto-generated code should have checked for presence of required fields"),
       catalogs: f_14.expect("auto-generated code should have checked for presence of required fields"),
+      warehouse_location: f_15,
+      cache_size: f_16,
+      lease_millis: f_17.expect("auto-generated code should have checked for presence of required fields"),
+      grace_millis: f_18.expect("auto-generated code should have checked for presence of required fields"),
+      compacts: f_19.expect("auto-generated code should have checked for presence of required fields"),
     };
     Ok(ret)
   }
@@ -277,6 +320,25 @@ impl TSerializable for Setup {
       o_prot.write_string(v)?;
     }
     o_prot.write_map_end()?;
+    o_prot.write_field_end()?;
+    if let Some(ref fld_var) = self.warehouse_location {
+      o_prot.write_field_begin(&TFieldIdentifier::new("warehouseLocation", TType::String, 15))?;
+      o_prot.write_string(fld_var)?;
+      o_prot.write_field_end()?
+    }
+    if let Some(fld_var) = self.cache_size {
+      o_prot.write_field_begin(&TFieldIdentifier::new("cacheSize", TType::I64, 16))?;
+      o_prot.write_i64(fld_var)?;
+      o_prot.write_field_end()?
+    }
+    o_prot.write_field_begin(&TFieldIdentifier::new("leaseMillis", TType::I64, 17))?;
+    o_prot.write_i64(self.lease_millis)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("graceMillis", TType::I64, 18))?;
+    o_prot.write_i64(self.grace_millis)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("compacts", TType::Bool, 19))?;
+    o_prot.write_bool(self.compacts)?;
     o_prot.write_field_end()?;
     o_prot.write_field_stop()?;
     o_prot.write_struct_end()

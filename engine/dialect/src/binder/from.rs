@@ -15,6 +15,7 @@ use super::rows::{Field, Rows, project};
 use super::{Binder, Source};
 use crate::ast::{self, ExprKind, Relation, Sample};
 use crate::range::Range;
+use crate::warehouse::Aspect;
 use crate::{HiveType, Name, Result};
 
 pub fn one_row() -> LogicalPlan {
@@ -26,7 +27,7 @@ impl Binder<'_> {
         let input = |input| self.relation(input, around);
         match relation {
             Relation::OneRow => Ok(Rows::new(one_row(), Vec::new())),
-            Relation::Table(name) => self.separated(self.table(name)?),
+            Relation::Table(name, aspect) => self.separated(self.table(name, aspect)?),
             Relation::Query(query) => self.separated(self.query(query, around)?),
             Relation::Values(rows) => self.locate(rows[0].at, self.values(rows)),
             Relation::Function(call) => self.table_function(call, around),
@@ -77,13 +78,14 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn table(&self, name: &Name) -> Result<Rows> {
+    fn table(&self, name: &Name, aspect: &Aspect) -> Result<Rows> {
         if name.database.is_none()
+            && *aspect == Aspect::Rows
             && let Some(rows) = self.common_table(&name.table)?
         {
             return Ok(rows);
         }
-        let mut rows = match (self.sources)(name)? {
+        let mut rows = match (self.sources)(name, aspect)? {
             Source::Table(source) => self.scan(&name.table, source)?,
             Source::View(view) => self.spend_on_copy(&view.0.plan).and_then(|()| self.renamed(*view.0))?,
         };
@@ -119,7 +121,11 @@ impl Binder<'_> {
         let (mut values, mut fields, mut schema) = (vec![Vec::new(); rows.len()], Vec::new(), Vec::new());
         for (place, heading) in first.iter().enumerate() {
             let label = heading.unaliased().1.first().map_or(format!("col{}", place + 1), |name| name.written.clone());
-            let cells = rows.iter().map(|row| self.expression(row.cells()[place].unaliased().0, &env)).try_collect()?;
+            let bind = |cell: &ast::Expr| match self.defaults.get(place) {
+                Some(default) if cell.is_word("default") => Ok(default.clone()),
+                _ => self.expression(cell.unaliased().0, &env),
+            };
+            let cells = rows.iter().map(|row| bind(&row.cells()[place])).try_collect()?;
             let (cells, data_type) = self.context.unify(cells, &format!("the column {label} of VALUES"))?;
             for ((cell, row), written) in cells.into_iter().zip(&mut values).zip(rows) {
                 if cell.expr.any_column_refs() {

@@ -33,7 +33,9 @@ use self::names::Env;
 use self::query::CommonTable;
 use self::rows::Rows;
 use self::subquery::Subquery;
+use crate::ast::{Body, Relation};
 use crate::parser::{Position, parse_schema};
+use crate::warehouse::Aspect;
 use crate::{Error, HiveType, MAX_DEPTH, MAX_PARTS, Name, PARTS_PER_STEP, Query, Result};
 
 /// What one statement, and all the views that it reads, are planned in.
@@ -94,11 +96,14 @@ impl View {
     }
 }
 
-type Sources<'a> = &'a dyn Fn(&Name) -> DfResult<Source>;
+type Sources<'a> = &'a dyn Fn(&Name, &Aspect) -> DfResult<Source>;
 
 /// `sources` is asked for those names in `query.tables` that are not the query's own.
 pub fn plan(query: &Query, scope: &Scope, sources: Sources) -> Result<Planned> {
-    let binder = Binder::new(query, scope, sources);
+    let mut binder = Binder::new(query, scope, sources);
+    if let Body::Relation(Relation::Values(_)) = query.tree.body {
+        binder.defaults = &query.defaults;
+    }
     let rows = binder.query(&query.tree, &Env::default())?.sorted()?;
     let column = |field: &rows::Field| {
         Ok((
@@ -122,6 +127,7 @@ struct Binder<'a> {
     context: &'a Context,
     sql: &'a str,
     sources: Sources<'a>,
+    defaults: &'a [Typed],
     /// The tables of the WITH clauses that are in force, innermost last.
     common_tables: RefCell<Vec<CommonTable>>,
     /// The rows that the subquery being bound may refer to, innermost last.
@@ -138,6 +144,7 @@ impl<'a> Binder<'a> {
             context: &scope.context,
             sql: &query.sql,
             sources,
+            defaults: &[],
             common_tables: RefCell::default(),
             enclosing: RefCell::default(),
             subqueries: RefCell::default(),

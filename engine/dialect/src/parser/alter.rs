@@ -6,7 +6,7 @@ use super::Reader;
 use super::ddl::check_new_name;
 use crate::{
     Alteration, Analysis, ColumnAlteration, ColumnChange, Comparison, FormatClauses, PartitionChange, PartitionSpec,
-    Place, Result, Statement,
+    Place, Result, Statement, warehouse,
 };
 
 const COMPARISONS: [(&str, Operator); 7] = [
@@ -23,9 +23,12 @@ impl Reader<'_> {
     pub(super) fn alter(&mut self) -> Result<Option<Statement>> {
         Ok(Some(if self.any_words(&["alter table", "alter view"]) {
             let name = self.name()?;
-            match self.partition_change()? {
-                Some(change) => Statement::AlterPartitions { name, change },
-                None => Statement::Alter { name, change: self.alteration()? },
+            if let Some(change) = self.warehouse_alteration()? {
+                Statement::AlterWarehouseTable { name, change }
+            } else if let Some(change) = self.partition_change()? {
+                Statement::AlterPartitions { name, change }
+            } else {
+                Statement::Alter { name, change: self.alteration()? }
             }
         } else if self.any_words(&["alter database", "alter schema"]) {
             let name = self.database()?;
@@ -42,7 +45,16 @@ impl Reader<'_> {
             let (name, (adds, drops)) = (self.name()?, self.choose(&choices).unwrap_or((true, false)));
             Statement::AlterPartitions { name, change: PartitionChange::Repair { adds, drops } }
         } else if self.any_words(&["truncate table", "truncate"]) {
-            let (name, change) = (self.name()?, PartitionChange::Truncate(self.partition_spec()?));
+            let name = self.name()?;
+            if !self.at("partition (")
+                && let Some(names) = self.partition_names()?
+            {
+                return Ok(Some(Statement::AlterWarehouseTable {
+                    name,
+                    change: warehouse::Alteration::Truncate(Some(names)),
+                }));
+            }
+            let change = PartitionChange::Truncate(self.partition_spec()?);
             self.refuse_any(&["force", "columns"]).map(|()| Statement::AlterPartitions { name, change })?
         } else if self.words("analyze table") {
             Statement::Analyze { name: self.name()?, partition: self.partition_spec()?, extent: self.analysis()? }
@@ -109,10 +121,16 @@ impl Reader<'_> {
             let name = self.name()?;
             check_new_name(&name.table)?;
             Alteration::Rename(name)
-        } else if self.words("set tblproperties") {
+        } else if self.is_name(1) && !self.is_name(2) && self.words("rename") {
+            Alteration::Rename(self.warehouse_table_name()?)
+        } else if self.words("set tblproperties") || (self.at("set (") && self.words("set")) {
             Alteration::SetProperties(self.properties()?)
         } else if self.words("unset tblproperties") {
             Alteration::UnsetProperties { if_exists: self.words("if exists"), keys: self.list(Self::property_key)? }
+        } else if self.at("comment") {
+            self.expect("comment")?;
+            self.words("=");
+            Alteration::SetProperties([("comment".to_owned(), self.string()?)].into())
         } else if self.words("set owner user") {
             Alteration::SetOwner(self.ident()?.written)
         } else if self.words("set location") {
@@ -131,7 +149,7 @@ impl Reader<'_> {
 
     fn column_alteration(&mut self) -> Result<ColumnAlteration> {
         Ok(if self.any_words(&["add columns", "add column"]) {
-            ColumnAlteration::Add(self.loose_list(|reader| Ok((reader.column()?, reader.place()?)))?)
+            ColumnAlteration::Add(self.loose_list(|reader| Ok((reader.warehouse_column()?, reader.place()?)))?)
         } else if self.words("replace columns") {
             ColumnAlteration::Replace(self.list(Self::column)?)
         } else if self.any_words(&["drop columns", "drop column"]) {
@@ -140,6 +158,11 @@ impl Reader<'_> {
             let column = self.identifier()?;
             let name = Some(self.expect("to").and_then(|()| self.identifier())?);
             ColumnAlteration::Change(ColumnChange { column, name, ..ColumnChange::default() })
+        } else if self.words("modify column") {
+            let (column, data_type) = (self.identifier()?, Some(self.warehouse_type()?));
+            self.refuse_any(&["not null", "null", "default", "key"])?;
+            let (comment, place) = (self.comment()?, self.place()?);
+            ColumnAlteration::Change(ColumnChange { column, name: None, data_type, comment, place })
         } else if self.any_words(&["change column", "change", "alter column", "alter"]) {
             ColumnAlteration::Change(self.column_change()?)
         } else {

@@ -16,7 +16,7 @@ impl Reader<'_> {
             Statement::DropDatabase { name, if_exists, cascade }
         } else if self.words("drop table") {
             let (if_exists, name) = (self.words("if exists"), self.name()?);
-            self.words("purge");
+            self.any_words(&["purge", "force"]);
             Statement::Drop { view: false, name, if_exists }
         } else if self.words("drop view") {
             Statement::Drop { view: true, if_exists: self.words("if exists"), name: self.name()? }
@@ -64,6 +64,12 @@ impl Reader<'_> {
             }
         };
         let name = self.name()?;
+        if !is_view && self.at_warehouse_table() {
+            if temporary || is_external {
+                return self.refuse("a TEMPORARY or EXTERNAL warehouse table");
+            }
+            return Ok(Statement::CreateWarehouseTable(Box::new(self.warehouse_table(name, if_exists)?)));
+        }
         check_new_name(&name.table)?;
 
         let lifetime = match (temporary, is_view) {
@@ -105,10 +111,12 @@ impl Reader<'_> {
 
 /// Names of databases and tables become names of folders.
 pub(super) fn check_new_name(name: &str) -> Result<()> {
-    if (1..=MAX_NAME_LENGTH).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+    check_name(name, MAX_NAME_LENGTH)
+}
+
+pub(super) fn check_name(name: &str, limit: usize) -> Result<()> {
+    if (1..=limit).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
         return Ok(());
     }
-    Err(Error::Invalid(format!(
-        "'{name}' is not a valid name: use 1 to {MAX_NAME_LENGTH} letters, digits and underscores"
-    )))
+    Err(Error::Invalid(format!("'{name}' is not a valid name: use 1 to {limit} letters, digits and underscores")))
 }

@@ -34,7 +34,7 @@ const OPERATORS: &[(&str, &str, u8)] = &[
 ];
 
 /// The words that can follow an expression or a table, and so are not taken for its alias.
-const CLAUSE_WORDS: &[&str] = &[
+pub(super) const CLAUSE_WORDS: &[&str] = &[
     "anti",
     "cluster by",
     "cross",

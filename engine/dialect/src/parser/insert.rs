@@ -6,7 +6,7 @@ use crate::{Error, Insert, Load, Overwrite, PartitionSpec, PartitionValue, Resul
 
 const MAX_INSERTS: usize = 256;
 
-type With = Vec<(Alias, Query)>;
+pub(super) type With = Vec<(Alias, Query)>;
 
 impl Reader<'_> {
     /// WITH and FROM may come before INSERT.
@@ -45,12 +45,18 @@ impl Reader<'_> {
             return self.refuse("INSERT OVERWRITE DIRECTORY; write to an external table with that LOCATION");
         }
         self.words("table");
-        let (table, partition) = (self.name()?, self.partition_spec()?);
+        let table = self.name()?;
+        let (partition, named) =
+            if self.at("partition (") { (self.partition_spec()?, None) } else { (Vec::new(), self.partition_names()?) };
         if overwrite.is_some() && self.words("if not exists") {
             overwrite = Some(Overwrite::UnlessPartitionExists);
         }
+        let mut label = self.label()?;
         let has_list = self.at("(") && self.is_name(1) && (self.is(2, ",") || self.is(2, ")"));
         let columns = if has_list { self.list(Self::identifier)? } else { Vec::new() };
+        if label.is_none() {
+            label = self.label()?;
+        }
         self.refuse_any(&["by name", "replace where"])?;
 
         let tree = if from.is_some() {
@@ -60,7 +66,7 @@ impl Reader<'_> {
             tree.with.splice(..0, with);
             tree
         };
-        Ok(Insert { table, partition, overwrite, columns, query: self.finished(tree) })
+        Ok(Insert { table, partition, named, label, overwrite, columns, query: self.finished(tree) })
     }
 
     pub(super) fn load(&mut self) -> Result<Load> {

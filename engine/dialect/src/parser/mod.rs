@@ -16,6 +16,7 @@ mod session;
 mod show;
 mod table;
 mod types;
+mod warehouse;
 
 use std::sync::Arc;
 
@@ -38,15 +39,16 @@ pub fn parse_query(sql: &str) -> Result<Query> {
 
 /// The first words of Hive and Spark statements that Skep does not run.
 const OTHER_STATEMENTS: &[&str] = &[
-    "add", "alter", "analyze", "cache", "commit", "create", "delete", "drop", "export", "grant", "import", "insert",
-    "load", "lock", "merge", "msck", "refresh", "replace", "revoke", "rollback", "show", "start", "truncate",
-    "uncache", "update",
+    "add", "alter", "analyze", "cache", "commit", "create", "drop", "export", "grant", "import", "insert", "load",
+    "lock", "merge", "msck", "refresh", "replace", "revoke", "rollback", "show", "start", "truncate", "uncache",
 ];
 
 impl Reader<'_> {
     fn statement(&mut self) -> Result<Statement> {
         if self.at_insert() {
             self.inserts().map(Statement::Insert)
+        } else if let Some(statement) = self.warehouse_statement()? {
+            Ok(statement)
         } else if self.at_query(0) {
             Ok(Statement::Query(self.query()?))
         } else if self.words("explain") {
@@ -73,7 +75,12 @@ impl Reader<'_> {
     }
 
     fn finished(&mut self, tree: ast::Query) -> Query {
-        Query { tree: Arc::new(tree), sql: self.sql.into(), tables: std::mem::take(&mut self.tables) }
+        Query {
+            tree: Arc::new(tree),
+            sql: self.sql.into(),
+            tables: std::mem::take(&mut self.tables),
+            defaults: Vec::new(),
+        }
     }
 
     fn explain(&mut self) -> Result<Statement> {

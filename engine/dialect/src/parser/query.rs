@@ -52,8 +52,7 @@ impl Reader<'_> {
 
     /// Reads what may follow a query's body.
     pub(super) fn arranged(&mut self, with: Vec<(Alias, Query)>, body: Body) -> Result<Query> {
-        let mut query =
-            Query { with, body, order_by: Vec::new(), distribute_by: Vec::new(), limit: None, offset: None };
+        let mut query = Query::of(with, body);
         self.arrangement(&mut query)?;
         self.refuse_any(&["for update", "for share", "fetch", "|>"]).map(|()| query)
     }

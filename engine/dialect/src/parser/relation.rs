@@ -5,6 +5,7 @@ use datafusion::logical_expr::JoinType;
 use super::Reader;
 use crate::Result;
 use crate::ast::*;
+use crate::warehouse::Aspect;
 
 const JOINS: &[(&str, JoinType)] = &[
     ("join", JoinType::Inner),
@@ -83,7 +84,7 @@ impl Reader<'_> {
         } else {
             let name = self.name()?;
             self.tables.push(name.clone());
-            Relation::Table(name)
+            Relation::Table(name, self.partition_names()?.map_or(Aspect::Rows, Aspect::Partitions))
         };
         self.refuse_any(&["version as of", "timestamp as of", "for system_time", "for system_version"])?;
         // Spark has the sample before the alias, and people write it after as well.
@@ -92,7 +93,7 @@ impl Reader<'_> {
         self.sampled(relation)
     }
 
-    fn aliased(&mut self, relation: Relation) -> Result<Relation> {
+    pub(super) fn aliased(&mut self, relation: Relation) -> Result<Relation> {
         let at = self.offset();
         let Some(table) = self.alias()? else { return Ok(relation) };
         Ok(Relation::Aliased(

@@ -25,7 +25,13 @@ impl Reader<'_> {
             Show::Properties { table: self.name()?, key: self.optional_list(Self::property_key)?.pop() }
         } else if let Some(only_view) = self.choose(&[("show create table", false), ("show create view", true)]) {
             Show::Create { name: self.name()?, only_view }
-        } else if self.any_words(&["show index on", "show indexes on", "show formatted index on"]) {
+        } else if self.any_words(&[
+            "show index on",
+            "show indexes on",
+            "show formatted index on",
+            "show index from",
+            "show indexes from",
+        ]) {
             Show::Indexes(self.name_and_container()?)
         } else if self.words("show grant") {
             if self.any_words(&["user", "role"]) {

@@ -30,7 +30,7 @@ impl Reader<'_> {
             }
             seen.push(clause);
         }
-        if self.at_any(&["cluster", "distributed", "engine", "skewed", "stored by"]) {
+        if self.at_any(&["cluster", "skewed", "stored by"]) {
             let clause = if self.at("stored") { "STORED BY" } else { self.text(0) };
             return self.refuse(&format!("the {} clause of CREATE TABLE", clause.to_uppercase()));
         }

@@ -70,7 +70,7 @@ impl Zone {
         if self == Self::Utc { instant } else { Instant(instant.0.saturating_add(self.offset_at(instant))) }
     }
 
-    pub(crate) fn local(self, instant: Instant) -> Result<NaiveDateTime> {
+    pub fn local(self, instant: Instant) -> Result<NaiveDateTime> {
         self.wall_clock(instant).utc()
     }
 
@@ -79,7 +79,7 @@ impl Zone {
     }
 
     /// A time that comes twice is the earlier. One that the clocks skip is read by the offset before the change.
-    pub(crate) fn instant(self, local: NaiveDateTime) -> Instant {
+    pub fn instant(self, local: NaiveDateTime) -> Instant {
         let as_utc = Instant::of_utc(local).0;
         let offset = match self {
             Self::Named(zone) if let Some(offset) = zone.offset_from_local_datetime(&local).earliest() => {

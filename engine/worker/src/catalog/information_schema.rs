@@ -10,6 +10,7 @@ use skep_functions::convert;
 use skep_hive::column_type;
 use skep_idl::OWN_CATALOG;
 use skep_metastore::{Column, Description, Snapshot, Table, TableDefinition, TableId, TableKind, TableName};
+use skep_warehouse::definition::default_text;
 
 use super::{catalog_of, qualified};
 use crate::error::{Error, Result};
@@ -104,8 +105,16 @@ fn column_row(table: &TableDefinition, column: &Column, position: usize) -> Row 
         Ok(HiveType::Decimal { precision, scale }) => (None, cell(precision), cell(scale)),
         _ => (None, None, None),
     };
-    let is_partition = if position > table.columns.len() { "YES" } else { "NO" };
-    let mut cells = vec![cell(&column.name), cell(position), None, cell("YES"), cell(&column.type_name)];
+    let is_in_key = table.tablets().is_some_and(|tablets| tablets.layout.partition_key.contains(&column.name));
+    let is_partition = if is_in_key || position > table.columns.len() { "YES" } else { "NO" };
+    let is_nullable = if column.traits.is_required { "NO" } else { "YES" };
+    let mut cells = vec![
+        cell(&column.name),
+        cell(position),
+        default_text(&column.traits),
+        cell(is_nullable),
+        cell(&column.type_name),
+    ];
     cells.extend([length, precision, scale, cell(is_partition), column.comment.clone()]);
     cells
 }

@@ -6,8 +6,10 @@ use skep_dialect::HiveType;
 use skep_hive::column_type;
 use skep_hms::Summary;
 use skep_idl::Method;
-use skep_idl::tcli::{TGetColumnsReq, TGetFunctionsReq, TGetSchemasReq, TGetTablesReq};
-use skep_metastore::{Snapshot, Table};
+use skep_idl::tcli::{TGetColumnsReq, TGetFunctionsReq, TGetPrimaryKeysReq, TGetSchemasReq, TGetTablesReq};
+use skep_metastore::warehouse::KeyModel;
+use skep_metastore::{Snapshot, Table, TableName};
+use skep_warehouse::definition::default_text;
 
 use self::types::JdbcType;
 use crate::catalog::{catalog_of, qualified};
@@ -38,8 +40,8 @@ impl Run {
             Method::GetTables => self.get_tables(parse_request(request)?).await,
             Method::GetColumns => self.get_columns(parse_request(request)?).await,
             Method::GetFunctions => get_functions(parse_request(request)?),
-            // No table can declare a key.
-            Method::GetPrimaryKeys => Ok(Listing::new(PRIMARY_KEYS, [])),
+            Method::GetPrimaryKeys => self.get_primary_keys(parse_request(request)?).await,
+            // No table can declare a foreign key.
             Method::GetCrossReference => Ok(Listing::new(CROSS_REFERENCE, [])),
             _ => Err(Error::Internal(format!("{} does not start an operation", method.name()))),
         }
@@ -113,14 +115,42 @@ impl Run {
                     None,
                     digits.and_then(cell),
                     radix.and_then(cell),
-                    cell(1),
+                    cell(u8::from(!column.traits.is_required)),
                     column.comment.clone(),
                 ]);
-                cells.extend([None, None, None, None, cell(position), cell("YES"), None, None, None, None, cell("NO")]);
+                let is_nullable = cell(if column.traits.is_required { "NO" } else { "YES" });
+                cells.extend([
+                    default_text(&column.traits),
+                    None,
+                    None,
+                    None,
+                    cell(position),
+                    is_nullable,
+                    None,
+                    None,
+                    None,
+                    None,
+                    cell("NO"),
+                ]);
                 rows.push(cells);
             }
         }
         Ok(Listing::new(COLUMNS, rows))
+    }
+
+    /// The names are exact, and no patterns.
+    async fn get_primary_keys(&self, request: TGetPrimaryKeysReq) -> Result<Listing> {
+        let database = request.schema_name.unwrap_or_else(|| self.context.session.database.clone()).to_lowercase();
+        let name = TableName { database, table: request.table_name.unwrap_or_default().to_lowercase() };
+        let is_attached =
+            request.catalog_name.is_some_and(|catalog| self.engine.storage.catalogs.contains_key(&catalog));
+        let table = self.snapshot().await?.table(&name).await?.filter(|_| !is_attached);
+        let layout = table.as_ref().and_then(|table| table.definition.tablets()).map(|tablets| &tablets.layout);
+        let key = layout.filter(|layout| layout.model == KeyModel::Primary).into_iter().flat_map(|layout| &layout.key);
+        let rows = key.zip(1..).map(|(column, place)| {
+            vec![None, cell(&name.database), cell(&name.table), cell(column), cell(place), cell("PRIMARY")]
+        });
+        Ok(Listing::new(PRIMARY_KEYS, rows))
     }
 
     /// The catalog may also be given in front of the pattern, as `current_database()` has it.

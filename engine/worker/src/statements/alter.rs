@@ -87,7 +87,7 @@ impl Run {
 
     /// Fails if the table could not be read as it is now defined.
     fn check(&self, table: &Table) -> Result<()> {
-        if table.definition.is_view() {
+        if table.definition.is_view() || table.definition.tablets().is_some() {
             return Ok(());
         }
         check_buckets(&table.definition, &HiveTable::new(self.environment()?, table.clone(), Home::Catalog)?.files)

@@ -29,6 +29,10 @@ type Figures = BTreeMap<String, String>;
 
 impl Run {
     pub(super) async fn analyze(&self, name: &Name, partition: PartitionSpec, extent: Analysis) -> Result<Outcome> {
+        if self.warehouse_table(name).await?.is_some() {
+            self.operation.log(format!("Nothing to do: every write to {name} keeps its statistics"));
+            return Ok(Outcome::default());
+        }
         let (table, _place) = (self.alterable(name).await?, self.admit().await?);
         let tests = tests_of(&table, &fixed_values(&table.table, partition, self.zone()?)?)?;
         let (mut parts, counts_rows) = (table.partitions(&tests).await?, !matches!(extent, Analysis::Files));

@@ -1,11 +1,11 @@
 //! ALTER TABLE on columns. No file is rewritten, so each change must leave the files that are there readable.
 
 use itertools::Itertools;
-use skep_dialect::{ColumnAlteration, ColumnChange, ColumnDefinition, HiveType, Name, Place, suggestion};
+use skep_dialect::{ColumnAlteration, ColumnChange, ColumnDefinition, HiveType, Name, Place, suggestion, warehouse};
 use skep_hive::column_type;
 use skep_metastore::{Column, FileFormat, TableDefinition};
 
-use super::check_distinct;
+use super::{check_distinct, needs_warehouse_table};
 use crate::error::{Error, Result};
 use crate::run::Run;
 
@@ -54,7 +54,10 @@ impl Run {
         let mut shifts = false;
         match change {
             ColumnAlteration::Add(columns) => {
-                for (column, place) in columns {
+                for (warehouse::Column { definition: column, traits }, place) in columns {
+                    if traits != Default::default() {
+                        return Err(needs_warehouse_table(name, "constraints and defaults on columns"));
+                    }
                     shifts |=
                         insert(table, stored_column(column)?, place, table.columns.len())? + 1 < table.columns.len();
                 }

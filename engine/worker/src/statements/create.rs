@@ -20,6 +20,11 @@ use crate::run::Run;
 
 impl Run {
     pub(super) async fn create_table(&self, mut statement: CreateTable) -> Result<Outcome> {
+        if let Some(other) = statement.like.as_ref().filter(|_| !statement.has_hive_clauses())
+            && let Some(other) = self.warehouse_table(other).await?
+        {
+            return self.create_like(statement, &other).await;
+        }
         let is_free = match self.temporary_key(&statement)? {
             Some(key) => self.has_room(&key, statement.if_exists)?,
             None => is_free(&mut self.snapshot().await?, &self.own_name(&statement.name)?, statement.if_exists).await?,

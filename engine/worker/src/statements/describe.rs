@@ -6,6 +6,7 @@ use chrono::DateTime;
 use itertools::Itertools;
 use skep_dialect::{Detail, Name, PartitionSpec, Query};
 use skep_hive::Part;
+use skep_metastore::warehouse::Layout;
 use skep_metastore::{Column, Description, Files, Table, TableKind, TableName};
 
 use super::columns::no_such_column;
@@ -68,6 +69,10 @@ impl Run {
                 rows.push(row(["Location:", &self.engine.storage.stores.uri(&files.location)]));
                 if is_called_managed(name, files) { "MANAGED_TABLE" } else { "EXTERNAL_TABLE" }
             }
+            TableKind::Warehouse(tablets) => {
+                rows.push(row(["Location:", &self.engine.storage.stores.uri(&tablets.location)]));
+                "MANAGED_TABLE"
+            }
             TableKind::Unreadable { .. } => "EXTERNAL_TABLE",
             TableKind::View { .. } => "VIRTUAL_VIEW",
         };
@@ -85,6 +90,10 @@ impl Run {
             ]),
             TableKind::Unreadable { what } => {
                 rows.extend([row(["SerDe Library:", "null"]), row(["Unreadable:", what])])
+            }
+            TableKind::Warehouse(tablets) => {
+                rows.extend([row(["SerDe Library:", "null"]), row(["Engine:", "OLAP"])]);
+                rows.extend(layout_facts(&tablets.layout).map(|(label, clause)| row([&format!("{label}:"), &clause])));
             }
             TableKind::Hive(Files { encoding, buckets, .. }) => {
                 let classes = encoding.format.classes();
@@ -153,6 +162,11 @@ fn as_partition(table: &mut Table, files: Files, part: Part) {
 /// A Hive Metastore's managed table is not one that Skep manages.
 pub fn is_called_managed(name: &TableName, files: &Files) -> bool {
     files.is_managed() || (catalog_of(&name.database).is_some() && !files.is_kept)
+}
+
+pub fn layout_facts(layout: &Layout) -> impl Iterator<Item = (&'static str, String)> {
+    let labels = ["Key", "Partitioning", "Distribution", "Order"].into_iter();
+    labels.zip(skep_warehouse::definition::clauses(layout)).filter_map(|(label, clause)| Some((label, clause?)))
 }
 
 pub fn time(seconds: i64) -> String {

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use skep_metastore::{Table, TableKind};
 
 use super::analyze::{ROWS, SIZE};
-use super::describe::{bracketed, is_called_managed, time};
+use super::describe::{bracketed, is_called_managed, layout_facts, time};
 use super::formats::{PROVIDERS, name_in};
 use crate::error::Result;
 use crate::pattern::Pattern;
@@ -55,6 +55,10 @@ impl Run {
         match &definition.kind {
             TableKind::View { query, .. } => facts.push(("View Text", Some(query.clone()))),
             TableKind::Unreadable { what } => facts.push(("Unreadable", Some(what.clone()))),
+            TableKind::Warehouse(tablets) => {
+                facts.extend(layout_facts(&tablets.layout).map(|(label, clause)| (label, Some(clause))));
+                facts.push(("Location", Some(self.engine.storage.stores.uri(&tablets.location))));
+            }
             TableKind::Hive(files) => facts.extend([
                 ("Num Buckets", files.buckets.as_ref().map(|buckets| buckets.count.to_string())),
                 ("Bucket Columns", files.buckets.as_ref().map(|buckets| bracketed(&buckets.columns))),
@@ -74,6 +78,7 @@ fn facts(Table { name, definition, .. }: &Table) -> Facts {
     match &definition.kind {
         TableKind::View { .. } => facts.push(("Type", "VIEW".into())),
         TableKind::Unreadable { .. } => facts.push(("Type", "EXTERNAL".into())),
+        TableKind::Warehouse(_) => facts.extend([("Type", "MANAGED".into()), ("Provider", "olap".into())]),
         TableKind::Hive(files) => {
             let provider = name_in(&PROVIDERS, files.encoding.format).filter(|_| files.is_spark).unwrap_or("hive");
             facts.extend([

@@ -6,14 +6,12 @@ use std::sync::Arc;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::execute_stream_partitioned;
 use skep_dialect::{Insert, Overwrite, suggestion};
 use skep_hive::{Change, HiveTable, Replace, Staged, Write};
-use tokio::task::JoinSet;
 
-use super::check_distinct;
 use super::commit::{Commit, Definition};
 use super::partition_spec::{fixed_values, tests_of, whole_name};
+use super::{check_distinct, needs_warehouse_table};
 use crate::error::{Error, Result};
 use crate::operation::Outcome;
 use crate::run::Run;
@@ -33,17 +31,30 @@ pub struct Writing {
 
 impl Run {
     pub(super) async fn insert(&self, inserts: Vec<Insert>) -> Result<Outcome> {
-        let mut writings = Vec::new();
+        let (mut writings, mut others) = (Vec::new(), Vec::new());
         for insert in inserts {
-            writings.extend(self.plan_insert(insert).await?);
+            match self.warehouse_table(&insert.table).await? {
+                Some(table) => others.push((insert, table)),
+                None => writings.extend(self.plan_insert(insert).await?),
+            }
         }
-        self.write(writings).await
+        match (writings.is_empty(), others.is_empty()) {
+            (_, true) => self.write(writings).await,
+            (true, false) => self.insert_into_tablets(others).await,
+            _ => Err(Error::Invalid("Not supported: writing to Hive and warehouse tables in one statement".into())),
+        }
     }
 
     /// `None` if IF NOT EXISTS finds the partition.
     async fn plan_insert(&self, insert: Insert) -> Result<Option<Writing>> {
-        let Insert { table, partition, overwrite, mut columns, query } = insert;
+        let Insert { table, partition, named, label, overwrite, mut columns, query } = insert;
         let target = self.operation.unless_stopped(self.hive_table(&table)).await??;
+        if named.is_some() || label.is_some() {
+            return Err(needs_warehouse_table(
+                &table,
+                if named.is_some() { "PARTITION with names" } else { "WITH LABEL" },
+            ));
+        }
         let (table, fixed) = (&target.table, fixed_values(&target.table, partition, self.zone()?)?);
         let open = table.definition.all_columns().filter(|column| fixed.iter().all(|(name, _)| *name != column.name));
         let open: Vec<_> = open.map(|column| column.name.clone()).collect();
@@ -98,7 +109,12 @@ impl Run {
             let write = Arc::new(Write::begin(table.clone(), matches!(definition, Definition::Create(_))).await?);
             begun.push(Arc::clone(&write));
             let (read, name) = (generation_read(&rows, &table)?, &table.table.name);
-            let mut staged = self.stage(&write, rows).await?;
+            let stage = |stream| {
+                let write = Arc::clone(&write);
+                async move { write.stage(stream).await }
+            };
+            let mut staged = Staged::default();
+            self.for_each_stream(&rows, stage).await?.into_iter().for_each(|part| staged.merge(part));
             staged.partitions.extend(partition);
 
             let overwrites = !matches!(replace, Replace::Nothing);
@@ -124,27 +140,6 @@ impl Run {
         }
         log.into_iter().for_each(|line| self.operation.log(line));
         Ok(total)
-    }
-
-    /// Writes each stream of the plan to files of its own, on a core of its own.
-    async fn stage(&self, write: &Arc<Write>, rows: LogicalPlan) -> Result<Staged> {
-        let (plan, context) = self.prepare(&rows).await?;
-        let mut tasks = JoinSet::new();
-        for stream in execute_stream_partitioned(plan, context)? {
-            let write = Arc::clone(write);
-            tasks.spawn(async move { write.stage(stream).await });
-        }
-        let collect = async {
-            let mut staged = Staged::default();
-            while let Some(part) = self.operation.unless_stopped(tasks.join_next()).await? {
-                staged.merge(part.map_err(|error| Error::Internal(error.to_string()))??);
-            }
-            Ok(staged)
-        };
-        let staged = collect.await;
-        // No task may still be writing when the staged files are removed.
-        tasks.shutdown().await;
-        staged
     }
 }
 

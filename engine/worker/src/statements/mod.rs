@@ -21,6 +21,7 @@ mod settings;
 mod show;
 mod show_create;
 mod views;
+mod warehouse;
 
 use std::collections::HashSet;
 
@@ -28,8 +29,9 @@ use skep_dialect::{Notes, Statement};
 use skep_idl::link::SessionChange;
 use skep_metastore::Description;
 
+pub use self::warehouse::needs_warehouse_table;
 use crate::error::{Error, Result};
-use crate::operation::{Kind, Outcome};
+use crate::operation::{Event, Kind, Outcome};
 use crate::run::Run;
 
 /// How often a statement starts, if files are replaced under it each time.
@@ -44,24 +46,31 @@ impl Run {
         if writes {
             self.operation.until_polled().await?;
         }
-        let mut outcome = self.execute(statement).await;
+        let mut outcome = self.execute(statement, false).await;
         for _ in 1..MAX_TRIES {
+            if let Err(Error::Warehouse(skep_warehouse::Error::Conflict(_))) = outcome {
+                self.operation.apply(Event::Withdraw);
+            }
             if !outcome.as_ref().is_err_and(|error| error.is_stale() && self.operation.has_done_nothing()) {
                 break;
             }
             self.operation.log("Starting again, since another statement has replaced files that this one reads".into());
             self.operation.notices.clear();
-            outcome = self.execute(skep_dialect::parse(&sql)?).await;
+            outcome = self.execute(skep_dialect::parse(&sql)?, true).await;
+        }
+        if writes {
+            self.engine.warehouse.wake();
         }
         outcome
     }
 
-    async fn execute(&self, statement: Statement) -> Result<Outcome> {
+    async fn execute(&self, statement: Statement, is_retry: bool) -> Result<Outcome> {
         match statement {
             Statement::Query(query) => self.query(query).await,
             Statement::Explain { mode, query } => self.explain(mode, query).await,
             Statement::Insert(inserts) => self.insert(inserts).await,
             Statement::Load(load) => self.load_data(load).await,
+            Statement::Modify(modify) => self.modify(modify, is_retry).await,
             Statement::Use(name) => self.use_database(&name).await,
             Statement::Set { key, value } => self.set(&key, value),
             Statement::ShowSettings { key, with_defaults } => self.list(self.settings(key, with_defaults)).await,
@@ -72,13 +81,21 @@ impl Run {
             Statement::DropDatabase { name, if_exists, cascade } => self.drop_database(&name, if_exists, cascade).await,
             Statement::AlterDatabase { name, properties } => self.alter_database(&name, properties).await,
             Statement::CreateTable(table) => self.create_table(*table).await,
+            Statement::CreateWarehouseTable(table) => self.create_warehouse_table(*table).await,
             Statement::CreateView(view) => self.create_view(*view).await,
             Statement::Drop { view, name, if_exists } => self.drop_table(&name, view, if_exists).await,
             // There are none. dbt-hive drops every name as one.
             Statement::DropMaterializedView { if_exists: true, .. } => Ok(Outcome::default()),
             Statement::DropMaterializedView { name, .. } => Err(Error::TableNotFound(name.written)),
-            Statement::Alter { name, change } => self.alter(&name, change).await,
-            Statement::AlterPartitions { name, change } => self.alter_partitions(&name, change).await,
+            Statement::Alter { name, change } => match self.warehouse_table(&name).await? {
+                Some(_) => self.alter_tablets(&name, change).await,
+                None => self.alter(&name, change).await,
+            },
+            Statement::AlterPartitions { name, change } => match self.warehouse_table(&name).await? {
+                Some(_) => self.alter_tablets_as_hive(&name, change).await,
+                None => self.alter_partitions(&name, change).await,
+            },
+            Statement::AlterWarehouseTable { name, change } => self.alter_warehouse_table(&name, change).await,
             Statement::Analyze { name, partition, extent } => self.analyze(&name, partition, extent).await,
             // Every statement lists the files anew.
             Statement::Refresh(name) => self.entry(&name).await.map(|_| Outcome::default()),

@@ -18,7 +18,12 @@ const SUBSTITUTE: &str = "hive.variable.substitute";
 /// Hive's name for [`TIME_ZONE`].
 const HIVE_TIME_ZONE: &str = "hive.local.time.zone";
 
-const DEFAULTS: [(&str, &str); 5] = [
+pub const DYNAMIC_OVERWRITE: &str = "dynamic_overwrite";
+pub const INSERT_STRICT: &str = "enable_insert_strict";
+
+const DEFAULTS: [(&str, &str); 7] = [
+    (DYNAMIC_OVERWRITE, "false"),
+    (INSERT_STRICT, "true"),
     ("hive.execution.engine", "skep"),
     ("hive.server2.in.place.progress", "true"),
     (SUBSTITUTE, "true"),
@@ -84,6 +89,10 @@ impl Run {
         Ok(skep_dialect::expand_variables(sql, lookup)?)
     }
 
+    pub(super) fn flag(&self, key: &str) -> Result<bool> {
+        parse_flag(key, self.setting(key).unwrap_or_default())
+    }
+
     pub(super) fn setting(&self, key: &str) -> Option<&str> {
         let key = canonical(key);
         let own = self.context.session.settings.get(key).map(String::as_str);
@@ -98,7 +107,10 @@ fn defaults<'a>() -> impl Iterator<Item = (&'a str, &'a str)> {
 fn canonical(key: &str) -> &str {
     match key.strip_prefix("hiveconf:").unwrap_or(key) {
         HIVE_TIME_ZONE => TIME_ZONE,
-        other => other,
+        other => [DYNAMIC_OVERWRITE, INSERT_STRICT]
+            .into_iter()
+            .find(|flag| flag.eq_ignore_ascii_case(other))
+            .unwrap_or(other),
     }
 }
 
@@ -109,12 +121,22 @@ fn parse_zone(name: &str) -> Result<Zone> {
     zone.ok_or_else(|| Error::Invalid(format!("'{name}' is not a time zone, such as Asia/Shanghai or +08:00")))
 }
 
+/// In any of the spellings that StarRocks takes.
+fn parse_flag(key: &str, value: &str) -> Result<bool> {
+    match value.trim_matches(['\'', '"']).to_lowercase().as_str() {
+        "true" | "on" | "1" => Ok(true),
+        "false" | "off" | "0" => Ok(false),
+        _ => Err(Error::Invalid(format!("{key} must be true or false, not '{value:.100}'"))),
+    }
+}
+
 fn check(key: &str, value: &str) -> Result<()> {
     match FIXED.iter().find(|(name, _)| *name == key) {
         Some((_, allowed)) if !allowed.eq_ignore_ascii_case(value) => {
             Err(Error::Invalid(format!("Not supported: {key}={value}; it can only be {allowed}")))
         }
         _ if key == TIME_ZONE => parse_zone(value).map(drop),
+        _ if [DYNAMIC_OVERWRITE, INSERT_STRICT].contains(&key) => parse_flag(key, value).map(drop),
         _ => Ok(()),
     }
 }

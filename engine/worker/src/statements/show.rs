@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use skep_dialect::{Name, PartitionSpec, Show};
 use skep_idl::CURRENT_CATALOG;
+use skep_metastore::warehouse::Index;
 
 use super::partition_spec::{fixed_values, tests_of};
 use crate::catalog::catalog_of;
@@ -37,11 +38,15 @@ impl Run {
             Show::Partitions { table, filter } => self.show_partitions(&table, filter).await,
             Show::Properties { table, key } => self.show_properties(&table, key).await,
             Show::Create { name, only_view } => self.show_create(&name, only_view).await,
-            // No table has an index, and with no logins there are no grants.
             Show::Indexes(table) => {
-                self.entry(&table).await?;
-                Ok(Listing::new("idx_name tab_name col_names idx_tab_name idx_type comment", []))
+                let table = self.entry(&table).await?.table;
+                let indexes = table.definition.tablets().into_iter().flat_map(|tablets| &tablets.layout.indexes);
+                let rows = indexes.map(|Index { name, column, comment }| {
+                    row([name, &table.name.table, column, "", "bitmap", comment.as_deref().unwrap_or_default()])
+                });
+                Ok(Listing::new("idx_name tab_name col_names idx_tab_name idx_type comment", rows))
             }
+            // With no logins there are none.
             Show::Grants => Ok(Listing::new(GRANTS, [])),
             Show::Functions { pattern } => matching("tab_name", skep_functions::names(), pattern),
             Show::Function { name, extended } => Ok(describe_function(&name, extended)),
@@ -65,6 +70,9 @@ impl Run {
     }
 
     async fn show_partitions(&self, name: &Name, filter: PartitionSpec) -> Result<Listing> {
+        if let Some(table) = self.warehouse_table(name).await?.filter(|_| filter.is_empty()) {
+            return Ok(Listing::of_lines("partition", table.partition_names()));
+        }
         if self.entry(name).await?.table.definition.partition_columns.is_empty() {
             return Err(Error::Invalid(format!("Table {name} is not a partitioned table")));
         }

@@ -34,6 +34,8 @@ impl Run {
             ]
         } else if only_view {
             return Err(Error::Invalid(format!("{name} is a table; use SHOW CREATE TABLE")));
+        } else if let Some(table) = self.warehouse_table(name).await? {
+            vec![Some(format!("CREATE TABLE {path} {}", table.declaration()))]
         } else {
             let files = HiveTable::files_of(&table)?;
             let kind = match (table.name.database.is_empty(), files.is_managed()) {

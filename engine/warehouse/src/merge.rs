@@ -1,0 +1,121 @@
+//! Merges the blocks of one tablet into the order of the sort key, for a scan or a compaction.
+//!
+//! Blocks are taken in the order of their first keys. Every row before the next block's first key is then at hand, and
+//! can go out. A block that overlaps no other goes out as it is, and its keys are never looked at.
+
+use std::collections::VecDeque;
+
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use futures::Stream;
+use itertools::Itertools;
+
+use crate::key::{Key, Keys, Span, first_row};
+use crate::segment::{BLOCK_ROWS, Block};
+use crate::{Result, WarehouseTable, reduce};
+
+pub struct Merge {
+    table: WarehouseTable,
+    columns: Vec<usize>,
+    spans: Vec<Span>,
+    /// Whether rows with equal keys become one.
+    merges: bool,
+    waiting: VecDeque<Block>,
+    held: Vec<Held>,
+    ready: VecDeque<RecordBatch>,
+    memory: MemoryReservation,
+}
+
+/// A block of which some rows have not gone out.
+struct Held {
+    block: Block,
+    rows: RecordBatch,
+    keys: Keys,
+    next: usize,
+    size: usize,
+}
+
+impl Merge {
+    pub fn new(table: &WarehouseTable, mut blocks: Vec<Block>, columns: Vec<usize>, spans: Vec<Span>) -> Self {
+        blocks.sort_by(|a, b| a.first().cmp(b.first()));
+        Self {
+            merges: table.shape().model().merges_on_read(),
+            memory: MemoryConsumer::new(format!("Merging {}", table.table().name)).register(&table.warehouse.memory),
+            table: table.clone(),
+            columns,
+            spans,
+            waiting: blocks.into(),
+            held: Vec::new(),
+            ready: VecDeque::new(),
+        }
+    }
+
+    pub fn into_stream(self) -> impl Stream<Item = Result<RecordBatch>> {
+        futures::stream::try_unfold(self, |mut merge| async { Ok(merge.next().await?.map(|batch| (batch, merge))) })
+    }
+
+    pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        while self.ready.is_empty() {
+            let Some(block) = self.waiting.pop_front() else { return Ok(None) };
+            if self.held.is_empty() && self.is_complete(block.last()) {
+                return block.read(&self.columns, &self.spans).await.map(Some);
+            }
+            // Small blocks are taken together, or each would make a batch.
+            let (mut rows, mut last) = (block.rows().len(), block.last().clone());
+            self.hold(block).await?;
+            while rows < BLOCK_ROWS
+                && let Some(block) =
+                    self.waiting.pop_front_if(|next| *next.first() <= last || next.rows().len() < BLOCK_ROWS)
+            {
+                (rows, last) = (rows + block.rows().len(), last.max(block.last().clone()));
+                self.hold(block).await?;
+            }
+            self.release()?;
+        }
+        Ok(self.ready.pop_front())
+    }
+
+    /// Whether no row that is yet to be read comes before this key, or must be merged with it.
+    fn is_complete(&self, key: &[u8]) -> bool {
+        self.waiting
+            .front()
+            .map(Block::first)
+            .is_none_or(|next: &Key| key < &**next || (!self.merges && key == &**next))
+    }
+
+    async fn hold(&mut self, block: Block) -> Result<()> {
+        let (order, wanted) = (&self.table.shape().order, self.columns.len());
+        let rows = block.read(&[&self.columns[..], order].concat(), &self.spans).await?;
+        let keys = Keys::new(&rows.columns()[wanted..], rows.num_rows())?;
+        let size = rows.get_array_memory_size();
+        self.memory.try_grow(size)?;
+        self.held.push(Held { rows: rows.project(&(0..wanted).collect_vec())?, block, keys, next: 0, size });
+        Ok(())
+    }
+
+    /// Readies all rows whose keys are complete.
+    fn release(&mut self) -> Result<()> {
+        let mut held = std::mem::take(&mut self.held);
+        held.sort_by_key(|held| held.block.file.segment().rank());
+        let ends = held
+            .iter()
+            .map(|held| first_row(held.next..held.rows.num_rows(), |row| self.is_complete(held.keys.get(row))));
+        let ends = ends.collect_vec();
+        let parts = held.iter().zip(&ends).filter(|(held, end)| held.next < **end).collect_vec();
+        let slices = parts.iter().map(|(held, end)| held.rows.slice(held.next, **end - held.next)).collect_vec();
+        if let [(first, _), _, ..] = parts[..] {
+            let rows = concat_batches(first.rows.schema_ref(), &slices)?;
+            let keys = parts.iter().flat_map(|(held, end)| (held.next..**end).map(|row| held.keys.get(row)));
+            first.block.file.counts().rows_sorted.add(rows.num_rows());
+            self.ready.extend(reduce::sorted(self.table.shape(), &self.columns, &rows, keys, self.merges)?);
+        } else {
+            self.ready.extend(slices);
+        }
+        held.iter_mut().zip(ends).for_each(|(held, end)| held.next = end);
+        held.retain(|held| held.next < held.rows.num_rows());
+        self.memory.resize(held.iter().map(|held| held.size).sum());
+        self.held = held;
+        Ok(())
+    }
+}

@@ -1,0 +1,154 @@
+//! Finds the blocks that a scan must read, from coarse to fine, and cuts them into splits.
+
+use std::sync::Arc;
+
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+
+use super::{Domain, Filter, Selection};
+use crate::key::{self, Key, NULL};
+use crate::partition::Partition;
+use crate::segment::{BLOCK_ROWS, Block, Opened, Reader};
+use crate::shape::Shape;
+use crate::{REQUESTS_AT_ONCE, Result};
+
+/// Small enough to spread evenly over cores.
+const SPLIT_ROWS: usize = 8 * BLOCK_ROWS;
+
+/// Blocks of one tablet, and the sort keys for which they are read.
+#[derive(Debug, Clone)]
+pub struct Split {
+    pub blocks: Vec<Block>,
+    pub keys: Arc<Domain>,
+}
+
+pub struct Pruned {
+    /// Those of the tablets that are left.
+    pub segments: Vec<Arc<Opened>>,
+    pub splits: Vec<Split>,
+}
+
+pub async fn prune(
+    selection: &Selection,
+    filter: &Filter,
+    reader: &Arc<Reader>,
+    metrics: &ExecutionPlanMetricsSet,
+) -> Result<Pruned> {
+    let shape = selection.table.shape();
+    let count = |name: &'static str| MetricBuilder::new(metrics).global_counter(name);
+    let (partitions_pruned, tablets_pruned) = (count("partitions_pruned"), count("tablets_pruned"));
+    let (values, bucket_keys) = (filter.spans(&shape.partition_key), filter.points(&shape.bucket_key));
+    let (mut opening, mut sizes, mut next) = (Vec::new(), Vec::new(), 0);
+    for partition in &selection.partitions {
+        let is_wanted = may_hold(partition, shape, filter, &values);
+        partitions_pruned.add(usize::from(!is_wanted));
+        let buckets = bucket_keys.as_ref().filter(|_| is_wanted).map(|keys| {
+            keys.iter().map(|key| key::bucket_of(key, partition.record.buckets)).sorted().dedup().collect_vec()
+        });
+        tablets_pruned.add(buckets.as_ref().map_or(0, |buckets| partition.record.buckets as usize - buckets.len()));
+        for tablet in partition.tablets() {
+            if is_wanted && buckets.as_ref().is_none_or(|buckets| buckets.contains(&tablet[0].record.bucket)) {
+                let caching = partition.caching(shape);
+                opening.extend(
+                    tablet
+                        .iter()
+                        .zip(next..)
+                        .map(|(segment, number)| reader.open(Arc::clone(segment), number, caching)),
+                );
+                sizes.push(tablet.len());
+            }
+            next += tablet.len() as u32;
+        }
+    }
+    let segments: Vec<_> = futures::stream::iter(opening).buffered(REQUESTS_AT_ONCE).try_collect().await?;
+
+    let keys = Arc::new(filter.spans(&shape.order));
+    let probes = shape.blooms.iter().filter_map(|columns| Some((columns, filter.points(columns)?))).collect_vec();
+    let (by_bounds, by_bloom) = (count("rows_pruned_by_min_max"), count("rows_pruned_by_bloom"));
+    let (mut rest, mut splits) = (segments.iter(), Vec::new());
+    for size in sizes {
+        let mut blocks = Vec::new();
+        for file in rest.by_ref().take(size) {
+            let mut left = file.blocks().collect_vec();
+            let mut keep = |count: &datafusion::physical_plan::metrics::Count, test: &dyn Fn(&Block) -> bool| {
+                count.add(left.extract_if(.., |block| !test(block)).map(|block| block.rows().len()).sum());
+                !left.is_empty()
+            };
+            let mut has_blocks =
+                keep(&reader.counts.rows_outside_keys, &|block| keys.meets(block.first(), block.last()))
+                    && keep(&by_bounds, &|block| filter.may_pass(block));
+            for (columns, points) in &probes {
+                if has_blocks && let Some(bloom) = file.bloom_on(columns).await? {
+                    has_blocks = keep(&by_bloom, &|block| points.iter().any(|key| bloom[block.number].check(&**key)));
+                }
+            }
+            blocks.append(&mut left);
+        }
+        splits.extend(if selection.merges() { by_keys(blocks, &keys) } else { by_rows(blocks, &keys) });
+    }
+    Ok(Pruned { segments, splits })
+}
+
+fn may_hold(partition: &Partition, shape: &Shape, filter: &Filter, values: &Domain) -> bool {
+    let passes = |(value, column): (&Key, &usize)| filter.0.get(column).is_none_or(|domain| domain.meets(value, value));
+    match &partition.listed[..] {
+        [] => partition.spans.iter().any(|span| values.overlaps(span)),
+        listed => listed.iter().any(|tuple| tuple.iter().zip(&shape.partition_key).all(passes)),
+    }
+}
+
+impl Filter {
+    /// By the bounds of the block's pages.
+    pub fn may_pass(&self, block: &Block) -> bool {
+        self.0.iter().all(|(column, domain)| {
+            block.file.position(*column).map(|position| &block.index().pages[position]).is_none_or(|page| {
+                (page.has_nulls && domain.meets(&[NULL], &[NULL]))
+                    || page.bounds.as_ref().is_some_and(|(low, high)| domain.meets(low, high))
+            })
+        })
+    }
+}
+
+impl Selection {
+    pub fn merges(&self) -> bool {
+        self.table.shape().model().merges_on_read() && !self.is_stored
+    }
+}
+
+fn by_rows(blocks: Vec<Block>, keys: &Arc<Domain>) -> Vec<Split> {
+    let (mut splits, mut rows) = (Vec::<Split>::new(), 0);
+    for block in blocks {
+        rows += block.rows().len();
+        match splits.last_mut().filter(|_| rows <= SPLIT_ROWS) {
+            Some(split) => split.blocks.push(block),
+            None => {
+                rows = block.rows().len();
+                splits.push(Split { blocks: vec![block], keys: Arc::clone(keys) });
+            }
+        }
+    }
+    splits
+}
+
+/// Cuts between keys, so that no key's rows are parted. A block that spans a cut is on both sides of it.
+fn by_keys(mut blocks: Vec<Block>, keys: &Domain) -> Vec<Split> {
+    blocks.sort_by(|a, b| a.first().cmp(b.first()));
+    let (mut splits, mut open, mut start, mut rows) = (Vec::new(), Vec::<Block>::new(), Key::default(), 0);
+    let split = |blocks, window| Split { blocks, keys: Arc::new(keys.intersection(&Domain::new([window]))) };
+    for block in blocks {
+        let spans_cut = |other: &&Block| other.last() >= block.first();
+        // What is read twice must stay a small share.
+        if rows >= SPLIT_ROWS
+            && rows >= 8 * open.iter().filter(spans_cut).map(|other| other.rows().len()).sum::<usize>()
+        {
+            let (shared, cut) = (open.iter().filter(spans_cut).cloned().collect(), block.first().clone());
+            splits.push(split(std::mem::replace(&mut open, shared), std::mem::replace(&mut start, cut.clone())..cut));
+            rows = 0;
+        }
+        rows += block.rows().len();
+        open.push(block);
+    }
+    splits.extend((!open.is_empty()).then(|| split(open, start..Key::default().past())));
+    splits
+}

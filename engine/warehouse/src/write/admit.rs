@@ -1,0 +1,114 @@
+//! Converts rows to a table's types, and rejects those that do not fit.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewArray};
+use skep_dialect::HiveType;
+use skep_functions::{Cast, OnFailure, Zone, can_convert, is_json, types};
+use skep_metastore::warehouse::KeyModel;
+
+use crate::segment::batch_of;
+use crate::shape::{Shape, text_of};
+use crate::{Result, refuse};
+
+/// In bytes, for a STRING column.
+const MAX_STRING_SIZE: usize = 65_533;
+const MAX_PRIMARY_KEY_SIZE: usize = 128;
+
+#[derive(Debug, Default)]
+pub struct Rejects {
+    pub count: usize,
+    /// Why one of them was rejected.
+    pub first: Option<String>,
+}
+
+impl Rejects {
+    pub fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.first = self.first.take().or(other.first);
+    }
+}
+
+/// Which rows of a batch are rejected.
+pub struct Verdicts {
+    pub is_rejected: Vec<bool>,
+    pub rejects: Rejects,
+}
+
+impl Verdicts {
+    pub fn reject(&mut self, row: usize, cause: impl FnOnce() -> String) {
+        self.rejects.count += usize::from(!std::mem::replace(&mut self.is_rejected[row], true));
+        self.rejects.first.get_or_insert_with(cause);
+    }
+}
+
+pub fn admit(shape: &Shape, given: &RecordBatch, zone: Zone) -> Result<(RecordBatch, Verdicts)> {
+    let rows = given.num_rows();
+    let (mut arrays, mut verdicts) =
+        (Vec::new(), Verdicts { is_rejected: vec![false; rows], rejects: Rejects::default() });
+    for ((column, data_type), values) in shape.columns().iter().zip(&shape.types).zip(given.columns()) {
+        let name = &column.name;
+        let values = fitted(values, data_type, zone, &mut |row, cause| {
+            verdicts.reject(row, || format!("in {name}, {}", cause()))
+        })?;
+        if column.traits.is_required && values.null_count() > 0 {
+            let nulls = (0..rows).filter(|row| values.is_null(*row));
+            nulls.for_each(|row| verdicts.reject(row, || format!("{name} is NOT NULL, and was given NULL")));
+        }
+        arrays.push(values);
+    }
+    if shape.model() == KeyModel::Primary {
+        let key = &arrays[..shape.key.len()];
+        let fixed: usize =
+            key.iter().filter_map(|values| values.data_type().primitive_width()).map(|width| width.min(16)).sum();
+        let texts: Vec<_> = key.iter().filter_map(|values| values.as_string_view_opt()).collect();
+        let size = |row: &usize| fixed + texts.iter().map(|texts| texts.value(*row).len()).sum::<usize>();
+        for row in (0..rows).filter(|row| size(row) > MAX_PRIMARY_KEY_SIZE) {
+            verdicts.reject(row, || {
+                format!("its primary key has {} bytes, over the limit of {MAX_PRIMARY_KEY_SIZE}", size(&row))
+            });
+        }
+    }
+    Ok((batch_of(shape, &shape.all(), arrays, rows)?, verdicts))
+}
+
+/// Is told each row whose value does not fit, and can ask why.
+type Reject<'a> = &'a mut dyn FnMut(usize, &dyn Fn() -> String);
+
+/// Values as a column of this type stores them.
+pub fn fitted(given: &ArrayRef, data_type: &HiveType, zone: Zone, reject: Reject) -> Result<ArrayRef> {
+    let to = types::in_query(&data_type.to_arrow());
+    if !can_convert(given.data_type(), &to) {
+        return refuse(format!("Cannot write {} to a column of type {data_type}", types::name(given.data_type())));
+    }
+    // A NULL deep inside a value would go unnoticed.
+    let on_failure = if to.is_nested() { OnFailure::Error } else { OnFailure::Null };
+    let values = Cast { zone, on_failure }.apply(given, &to)?;
+    let mut fault = |row, what: &str| {
+        let shown = || text_of(given, row, zone).ok().flatten().unwrap_or_default();
+        reject(row, &|| format!("'{:.100}' {what} {data_type}", shown()));
+    };
+    if values.null_count() > given.logical_null_count() {
+        (0..values.len())
+            .filter(|row| values.is_null(*row) && given.is_valid(*row))
+            .for_each(|row| fault(row, "is not a valid"));
+    }
+
+    let Some(mut texts) = values.as_string_view_opt().cloned() else { return Ok(values) };
+    let limit = match data_type {
+        HiveType::Json => usize::MAX,
+        HiveType::Varchar(limit) | HiveType::Char(limit) => *limit as usize,
+        _ => MAX_STRING_SIZE,
+    };
+    if matches!(data_type, HiveType::Char(_)) {
+        texts = texts.iter().map(|text| text.map(|text| text.trim_end_matches(' '))).collect::<StringViewArray>();
+    }
+    for (row, text) in texts.iter().enumerate().filter_map(|(row, text)| Some((row, text?))) {
+        if text.len() > limit {
+            fault(row, &format!("has {} bytes, over the {limit} of", text.len()));
+        } else if *data_type == HiveType::Json && !is_json(text) {
+            fault(row, "is not valid");
+        }
+    }
+    Ok(Arc::new(texts))
+}
