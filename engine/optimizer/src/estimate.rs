@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use datafusion::common::{JoinType, Result};
 use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::CastExpr;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
 use crate::Plan;
-use crate::lineage::{origin, position};
+use crate::lineage::{Origin, origin, position};
 use crate::selectivity::{self, number};
 
 /// For a source that does not know its size. Taken as large, so that a side of known size is built in its place.
@@ -126,9 +128,19 @@ fn of_operator(plan: &Plan, inputs: &[Rc<Estimate>]) -> Estimate {
     };
     let rows = rows.min(plan.fetch().map_or(f64::MAX, |limit| limit as f64)).max(1.0);
     let columns = (0..plan.schema().fields().len())
-        .map(|column| origin(plan, column).map_or(Values::unknown(rows), |at| inputs[at.input].columns[at.column]))
+        .map(|column| {
+            origin(plan, column)
+                .or_else(|| widened(plan, column))
+                .map_or(Values::unknown(rows), |at| inputs[at.input].columns[at.column])
+        })
         .map(|values| Values { remaining: values.remaining.min(rows), ..values });
     Estimate { rows, columns: columns.collect() }
+}
+
+/// The column that a projection casts from one integer type to another, as it does to join an INT with a BIGINT.
+fn widened(plan: &Plan, column: usize) -> Option<Origin> {
+    let cast = plan.downcast_ref::<ProjectionExec>()?.expr()[column].expr.downcast_ref::<CastExpr>()?;
+    position(cast.expr()).filter(|_| cast.cast_type().is_integer()).map(|column| Origin { input: 0, column })
 }
 
 fn joined_rows(join: &HashJoinExec, left: &Estimate, right: &Estimate) -> f64 {

@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use skep_metastore::warehouse::{LeaseRecord, Purpose, Remains, Role, now};
 use skep_metastore::{LeaseId, TableId, Transaction};
+use skep_store::Place;
+use tokio::runtime::Handle;
 
 use crate::shape::Shape;
 use crate::{Error, Result, Warehouse, WarehouseTable};
@@ -56,7 +58,7 @@ impl Leases {
     }
 }
 
-/// It is renewed until it is dropped. [`Lease::release`] spares others the wait for it to expire.
+/// It is renewed until it is redeemed, released or dropped.
 #[derive(Debug)]
 pub struct Lease {
     warehouse: Arc<Warehouse>,
@@ -64,6 +66,7 @@ pub struct Lease {
     purpose: Purpose,
     /// A commit that reports a failure may still have happened.
     may_have_committed: AtomicBool,
+    is_released: bool,
 }
 
 impl Warehouse {
@@ -102,7 +105,7 @@ impl Warehouse {
         transaction.commit().await?;
         self.leases.taken.lock().insert(record.id.clone());
         let (warehouse, may_have_committed) = (Arc::clone(self), AtomicBool::new(false));
-        Ok(Lease { warehouse, id: record.id, purpose: record.purpose, may_have_committed })
+        Ok(Lease { warehouse, id: record.id, purpose: record.purpose, may_have_committed, is_released: false })
     }
 
     fn expiry(&self) -> i64 {
@@ -176,7 +179,8 @@ impl Lease {
     }
 
     /// Removes the files of a write that did not commit. What this cannot do is done when the lease expires.
-    pub async fn release(self) {
+    pub async fn release(mut self) {
+        self.is_released = true;
         if let Err(error) = self.undo().await {
             tracing::warn!("Cannot remove the files of a write that failed: {error}");
         }
@@ -196,6 +200,11 @@ impl Lease {
         }
         let mut transaction = metastore.transaction().await?;
         transaction.end_lease(&self.id).await?;
+        if let Purpose::Write { table, folder, .. } = &self.purpose
+            && transaction.table_by_id(table).await?.is_none()
+        {
+            stores.unchecked(folder)?.parent().inspect(Place::remove_if_empty);
+        }
         Ok(transaction.commit().await?)
     }
 }
@@ -203,5 +212,13 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         self.warehouse.leases.taken.lock().remove(&self.id);
+        if !self.is_released
+            && !*self.may_have_committed.get_mut()
+            && let Ok(runtime) = Handle::try_current()
+        {
+            let (warehouse, id, purpose) = (Arc::clone(&self.warehouse), self.id.clone(), self.purpose.clone());
+            runtime
+                .spawn(Self { warehouse, id, purpose, may_have_committed: false.into(), is_released: true }.release());
+        }
     }
 }

@@ -29,7 +29,7 @@ use std::time::Duration;
 use arrow::array::ArrayRef;
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
-use datafusion::execution::memory_pool::MemoryPool;
+use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool};
 use hashlink::LruCache;
 use parking_lot::Mutex;
 use skep_metastore::{Location, Metastore, TableId, TableName};
@@ -48,6 +48,7 @@ pub use write::{Mode, Staged, Write, WriteOptions};
 
 /// How many tables' lists of segments a process remembers.
 const KNOWN_TABLES: usize = 1024;
+const MAX_BUFFER_SIZE: usize = 256 << 20;
 /// How many requests one statement has under way to a store.
 const REQUESTS_AT_ONCE: usize = 16;
 
@@ -136,6 +137,14 @@ impl Warehouse {
             leases: Leases::default(),
             has_work: Notify::new(),
             settings,
+        }
+    }
+
+    /// For the rows that one stream of a write gathers, or the blocks that one merge holds.
+    fn buffer_size(&self) -> usize {
+        match self.memory.memory_limit() {
+            MemoryLimit::Finite(limit) => MAX_BUFFER_SIZE.min(limit / 16),
+            _ => MAX_BUFFER_SIZE,
         }
     }
 }

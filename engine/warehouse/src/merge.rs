@@ -4,6 +4,7 @@
 //! can go out. A block that overlaps no other goes out as it is, and its keys are never looked at.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
@@ -11,9 +12,13 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::Stream;
 use itertools::Itertools;
 
+use crate::cache::Caching;
 use crate::key::{Key, Keys, Span, first_row};
-use crate::segment::{BLOCK_ROWS, Block};
+use crate::segment::{BLOCK_ROWS, Block, Folder, Opened, Reader, RunWriter, Segment, runs};
 use crate::{Result, WarehouseTable, reduce};
+
+/// About what a small segment takes in memory once it is open.
+const FOOTER_SIZE: usize = 32 << 10;
 
 pub struct Merge {
     table: WarehouseTable,
@@ -118,4 +123,33 @@ impl Merge {
         self.held = held;
         Ok(())
     }
+}
+
+/// Cuts adjacent runs into groups, each with so few that a block of each fits in `memory`.
+pub fn groups(mut segments: &[Arc<Segment>], memory: usize) -> impl Iterator<Item = &[Arc<Segment>]> {
+    std::iter::from_fn(move || {
+        let mut held = 0;
+        let fitting = runs(segments).enumerate().take_while(|(place, run)| {
+            held += run.iter().map(|segment| segment.record.block_size).max().unwrap_or(0) + FOOTER_SIZE;
+            held <= memory || *place < 2
+        });
+        segments.split_off(..fitting.map(|(_, run)| run.len()).sum::<usize>()).filter(|group| !group.is_empty())
+    })
+}
+
+/// Writes adjacent runs of one tablet as one, which takes the rank of the newest.
+pub async fn rewrite(folder: &Folder, inputs: &[Arc<Segment>]) -> Result<Vec<Arc<Segment>>> {
+    let (table, oldest, newest) = (&folder.table, &inputs[0].record, &inputs[inputs.len() - 1].record);
+    let files = Reader::new(table, Default::default()).open_all(inputs, Caching::Bypass).await?;
+    let blocks = files.iter().flat_map(Opened::blocks).collect();
+    let mut merge = Merge::new(table, blocks, table.shape().all(), vec![Key::default().span()]);
+    let mut writer = RunWriter::new(folder, newest.bucket);
+    while let Some(batch) = merge.next().await? {
+        writer.push(batch).await?;
+    }
+    let ranked = |mut segment: Segment| {
+        (segment.record.versions, segment.record.run) = ((oldest.versions.0, newest.versions.1), newest.run);
+        Arc::new(segment)
+    };
+    Ok(writer.finish().await?.into_iter().map(ranked).collect())
 }

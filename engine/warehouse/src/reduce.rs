@@ -1,5 +1,6 @@
 //! Sorts rows, and makes one row of those with equal keys by the table's rule.
 
+use std::ops::Add;
 use std::sync::Arc;
 
 use arrow::array::*;
@@ -36,7 +37,10 @@ pub fn sorted<'a>(
             match column.traits.aggregation.filter(|_| has_repeats) {
                 None | Some(Aggregation::Replace) => Ok(take(values, &newest, None)?),
                 Some(aggregation) => aggregated(aggregation, values, &groups)?.ok_or_else(|| {
-                    Error::Failed(format!("A sum in {} of {} is too large for its type", column.name, shape.table.name))
+                    Error::Failed(format!(
+                        "A sum in {} of {} is too large for {}. Widen the column with MODIFY COLUMN, or DELETE the key",
+                        column.name, shape.table.name, column.type_name
+                    ))
                 }),
             }
         });
@@ -45,7 +49,7 @@ pub fn sorted<'a>(
     groups.into_iter().map(|groups| batch(groups.collect())).collect()
 }
 
-/// `None` if a decimal overflows.
+/// `None` if a sum overflows.
 fn aggregated(aggregation: Aggregation, values: &ArrayRef, groups: &[&[Entry]]) -> Result<Option<ArrayRef>> {
     // NULLs are skipped by all.
     let groups =
@@ -79,39 +83,36 @@ fn aggregated(aggregation: Aggregation, values: &ArrayRef, groups: &[&[Entry]]) 
     }))
 }
 
-/// Integers wrap, as in `sum`. That gives one answer in whatever order the rows are merged.
+/// `None` if one does not fit the type. Only whole sums are checked, so the order of the rows does not matter.
 fn sums(values: &ArrayRef, groups: impl Iterator<Item = impl Iterator<Item = usize>>) -> Result<Option<ArrayRef>> {
-    fn with<T: ArrowPrimitiveType>(
+    /// Each value is widened, and each sum narrowed again.
+    fn with<T: ArrowPrimitiveType, Wide: Add<Output = Wide>>(
         values: &ArrayRef,
         groups: impl Iterator<Item = impl Iterator<Item = usize>>,
-        add: impl Fn(T::Native, T::Native) -> Option<T::Native>,
+        widen: impl Fn(T::Native) -> Wide,
+        narrow: impl Fn(Wide) -> Option<T::Native>,
     ) -> Option<ArrayRef> {
         let numbers = values.as_primitive::<T>();
-        let totals = groups.map(|rows| {
-            let mut terms = rows.map(|row| numbers.value(row));
-            terms.next().map_or(Some(None), |first| terms.try_fold(first, &add).map(Some))
-        });
+        let totals = groups.map(|rows| rows.map(|row| widen(numbers.value(row))).reduce(Wide::add));
+        let totals = totals.map(|total| total.map_or(Some(None), |total| narrow(total).map(Some)));
         Some(Arc::new(totals.collect::<Option<PrimitiveArray<T>>>()?.with_data_type(values.data_type().clone())))
     }
-    fn wrapping<T: ArrowNativeTypeOp>(a: T, b: T) -> Option<T> {
-        Some(a.add_wrapping(b))
+    fn fitting<T: TryFrom<i128>>(sum: i128) -> Option<T> {
+        sum.try_into().ok()
     }
+    let one_nan = |sum: f64| if sum.is_nan() { f64::NAN } else { sum };
     Ok(match *values.data_type() {
-        DataType::Int8 => with::<Int8Type>(values, groups, wrapping),
-        DataType::Int16 => with::<Int16Type>(values, groups, wrapping),
-        DataType::Int32 => with::<Int32Type>(values, groups, wrapping),
-        DataType::Int64 => with::<Int64Type>(values, groups, wrapping),
-        DataType::Float32 => {
-            with::<Float32Type>(values, groups, |a, b| Some(if (a + b).is_nan() { f32::NAN } else { a + b }))
-        }
-        DataType::Float64 => {
-            with::<Float64Type>(values, groups, |a, b| Some(if (a + b).is_nan() { f64::NAN } else { a + b }))
-        }
-        DataType::Decimal128(precision, _) => with::<Decimal128Type>(values, groups, |a, b| {
-            a.checked_add(b).filter(|sum| Decimal128Type::is_valid_decimal_precision(*sum, precision))
+        DataType::Int8 => with::<Int8Type, _>(values, groups, i128::from, fitting),
+        DataType::Int16 => with::<Int16Type, _>(values, groups, i128::from, fitting),
+        DataType::Int32 => with::<Int32Type, _>(values, groups, i128::from, fitting),
+        DataType::Int64 => with::<Int64Type, _>(values, groups, i128::from, fitting),
+        DataType::Float32 => with::<Float32Type, _>(values, groups, f64::from, |sum| Some(one_nan(sum) as f32)),
+        DataType::Float64 => with::<Float64Type, _>(values, groups, f64::from, |sum| Some(one_nan(sum))),
+        DataType::Decimal128(precision, _) => with::<Decimal128Type, _>(values, groups, i256::from_i128, |sum| {
+            sum.to_i128().filter(|sum| Decimal128Type::is_valid_decimal_precision(*sum, precision))
         }),
         DataType::Decimal256(..) => {
-            with::<Decimal256Type>(values, groups, |a, b| Some(i256::from_i128(a.as_i128().wrapping_add(b.as_i128()))))
+            with::<Decimal256Type, _>(values, groups, i256::from, |sum| sum.to_i128().map(|_| sum))
         }
         ref other => return Err(internal_datafusion_err!("{other} has no sum").into()),
     })

@@ -35,6 +35,7 @@ impl Run {
             let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             Err(Error::Internal(text.unwrap_or("a panic").to_owned()))
         });
+        self.operation.meter.let_go_of_scans();
         match outcome {
             Ok(outcome) => self.operation.finish(outcome),
             Err(error) => drop(self.operation.apply(Event::Fail(error.to_status()))),

@@ -30,22 +30,32 @@ use crate::error::Error;
 pub struct Meter {
     rows_read: AtomicI64,
     rows_expected: AtomicI64,
-    /// The size in memory of rows that come from no file.
+    /// The size in memory of rows that come from no file, and what the scans that have been let go had read.
     bytes_made: AtomicI64,
-    scans: Mutex<Vec<Arc<dyn ExecutionPlan>>>,
+    /// `None` for a statement that reads nothing.
+    scans: Mutex<Option<Vec<Arc<dyn ExecutionPlan>>>>,
 }
 
 impl Meter {
-    /// `None` for a statement that reads nothing.
     pub fn progress(&self) -> Option<Progress> {
-        let scans = self.scans.lock();
-        let scanned = scans.iter().filter_map(|scan| scan.metrics()?.sum_by_name("bytes_scanned"));
-        (!scans.is_empty()).then(|| Progress {
+        self.scans.lock().as_deref().map(|scans| Progress {
             rows_read: self.rows_read.load(Relaxed),
-            bytes_read: self.bytes_made.load(Relaxed) + scanned.map(|bytes| bytes.as_usize() as i64).sum::<i64>(),
+            bytes_read: self.bytes_made.load(Relaxed) + bytes_scanned(scans),
             rows_expected: self.rows_expected.load(Relaxed),
         })
     }
+
+    /// A scan keeps its table's old files from being removed, and a client may leave an operation open for hours.
+    pub fn let_go_of_scans(&self) {
+        if let Some(scans) = &mut *self.scans.lock() {
+            self.bytes_made.fetch_add(bytes_scanned(&std::mem::take(scans)), Relaxed);
+        }
+    }
+}
+
+fn bytes_scanned(scans: &[Arc<dyn ExecutionPlan>]) -> i64 {
+    let scanned = scans.iter().filter_map(|scan| scan.metrics()?.sum_by_name("bytes_scanned"));
+    scanned.map(|bytes| bytes.as_usize() as i64).sum()
 }
 
 pub fn watch(
@@ -59,7 +69,7 @@ pub fn watch(
             let statistics = StatisticsContext::new().compute(node.as_ref(), &StatisticsArgs::new())?;
             let rows = statistics.num_rows.get_value().map_or(0, |rows| (*rows as i64).clamp(0, i64::MAX >> 12));
             meter.rows_expected.fetch_add(rows, Relaxed);
-            meter.scans.lock().push(Arc::clone(&node));
+            meter.scans.lock().get_or_insert_default().push(Arc::clone(&node));
         } else if node.children().len() == 1 || !node.name().contains("Join") {
             return Ok(Transformed::no(node));
         }

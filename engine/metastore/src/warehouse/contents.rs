@@ -48,6 +48,8 @@ pub struct SegmentRecord {
     /// A rowset's runs are numbered from oldest to newest. The segments of one run do not overlap.
     pub run: u32,
     pub rows: u32,
+    /// What its largest block takes in memory, roughly.
+    pub block_size: usize,
     /// It ends where the file does.
     pub footer: Extent,
 }

@@ -145,14 +145,12 @@ impl Draft {
         let at = position(&self.columns, &old_name)?;
         let mut column = self.columns.remove(at);
         if let Some(to) = data_type {
-            match (column.type_name.parse()?, &to) {
-                (HiveType::Varchar(length), HiveType::Varchar(longer)) if length <= *longer => {}
-                (from, to) if from == *to => {}
-                (from, _) => {
-                    return refuse(format!(
-                        "Not supported: changing {old_name} from {from} to {to}. A VARCHAR can be made longer"
-                    ));
-                }
+            let from = column.type_name.parse()?;
+            if !is_widening(&from, &to) {
+                return refuse(format!(
+                    "Not supported: changing {old_name} from {from} to {to}. A VARCHAR, a DECIMAL or an integer up \
+                     to BIGINT can be made wider"
+                ));
             }
             column.type_name = to.to_string();
         }
@@ -168,5 +166,18 @@ impl Draft {
         let mentions = lists.into_iter().flatten().chain(layout.indexes.iter_mut().map(|index| &mut index.column));
         mentions.filter(|mention| **mention == old_name).for_each(|mention| mention.clone_from(&column.name));
         self.put(column, place, at)
+    }
+}
+
+/// Whether every value stays the same, and so does its key, on which indexes and buckets rest.
+fn is_widening(from: &HiveType, to: &HiveType) -> bool {
+    use HiveType::*;
+    let rank = |data_type| [TinyInt, SmallInt, Int, BigInt].iter().position(|whole| whole == data_type);
+    match (from, to) {
+        (Varchar(length), Varchar(longer)) => length <= longer,
+        (Decimal { precision, scale }, Decimal { precision: wider, scale: same }) => {
+            precision <= wider && scale == same
+        }
+        _ => from == to || (rank(from).is_some() && rank(from) <= rank(to)),
     }
 }

@@ -102,10 +102,11 @@ impl<'a> RunWriter<'a> {
     async fn end_segment(&mut self) -> Result<()> {
         let Some(draft) = self.draft.take() else { return Ok(()) };
         let (Folder { table, name, files }, rows) = (self.folder, draft.rows);
+        let block_size = draft.block_size;
         let (bytes, footer) = draft.finish().map_err(unwritable)?;
         let file = format!("{name}/{:06}.parquet", files.fetch_add(1, Relaxed));
         table.warehouse.stores.unchecked(&table.shape().tablets.location.join(&file))?.write(bytes).await?;
-        let record = SegmentRecord { file, bucket: self.bucket, versions: (0, 0), run: 0, rows, footer };
+        let record = SegmentRecord { file, bucket: self.bucket, versions: (0, 0), run: 0, rows, block_size, footer };
         self.segments.push(Segment::new(record, RoaringBitmap::new()));
         Ok(())
     }
@@ -115,7 +116,7 @@ impl<'a> RunWriter<'a> {
 fn size_of_values(column: &ArrayRef) -> usize {
     let lengths = column.as_string_view_opt().map(|texts| texts.views());
     match lengths.or(column.as_binary_view_opt().map(|sketches| sketches.views())) {
-        Some(views) => views.iter().map(|view| *view as u32 as usize).sum(),
+        Some(views) => views.iter().map(|view| size_of_val(view) + *view as u32 as usize).sum(),
         None => column.to_data().get_slice_memory_size().unwrap_or(0),
     }
 }
@@ -128,6 +129,7 @@ fn unwritable(error: ParquetError) -> Error {
 struct Draft {
     file: ArrowWriter<Vec<u8>>,
     rows: u32,
+    block_size: usize,
     index: Index,
     sketches: Vec<Registers>,
     /// For each bloom filter of the table, its columns' ids and each block's bits.
@@ -145,6 +147,7 @@ impl Draft {
         Ok(Self {
             file: ArrowWriter::try_new(Vec::new(), schema, Some(properties.build()))?,
             rows: 0,
+            block_size: 0,
             index: Index { columns: shape.ids(&shape.all()).into_iter().map(column).collect(), ..Index::default() },
             sketches: vec![Registers::new(SKETCH_BITS); shape.types.len()],
             blooms: shape.blooms.iter().map(|columns| (shape.ids(columns), Vec::new())).collect(),
@@ -180,6 +183,7 @@ impl Draft {
         let sorted = (order.key(0), order.key(rows - 1));
         self.index.blocks.push(BlockIndex { first_row: self.rows, rows: rows as u32, sorted, keyed, pages });
         self.rows += rows as u32;
+        self.block_size = self.block_size.max(columns.iter().map(size_of_values).sum());
         Ok(())
     }
 

@@ -57,7 +57,7 @@ impl Warehouse {
         for id in removed {
             transaction.drop_garbage(id).await?;
         }
-        transaction.end_lease(&lease.id).await?;
+        lease.redeem(&mut transaction).await?;
         transaction.commit().await?;
         outcome
     }

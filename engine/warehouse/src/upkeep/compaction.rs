@@ -11,13 +11,10 @@ use skep_metastore::warehouse::{KeyModel, Role, now};
 use skep_metastore::{Error::TableDropped, TableId};
 
 use super::policy;
-use crate::cache::Caching;
-use crate::key::Key;
-use crate::merge::Merge;
 use crate::partition::Partitions;
-use crate::segment::{Folder, Opened, Reader, RunWriter, Segment, runs};
+use crate::segment::{Folder, Segment, runs};
 use crate::supersede::{delete, superseded};
-use crate::{Error, Lease, Result, Warehouse, WarehouseTable};
+use crate::{Error, Lease, Result, Warehouse, WarehouseTable, merge};
 
 /// After this, other tables and the clean-up have their turn.
 const TURN: Duration = Duration::from_secs(10);
@@ -58,7 +55,7 @@ impl Warehouse {
     async fn take_turn(self: &Arc<Self>, id: &TableId) -> Result<()> {
         let (table, started, mut outcome) = (self.reopen(id).await?, Instant::now(), Ok(()));
         let due = due_work(&table.state.partitions).filter(|(due, ..)| *due <= now());
-        let jobs = due.flat_map(|(_, partition, segments)| jobs(partition, segments)).collect_vec();
+        let jobs = due.flat_map(|(_, partition, segments)| jobs(self, partition, segments)).collect_vec();
         for job in jobs.iter().take_while(|_| started.elapsed() < TURN) {
             let Some(lease) = self.try_lease(&table, Role::Compaction).await? else { break };
             // One damaged file must not stop the other tablets.
@@ -79,7 +76,7 @@ impl Warehouse {
     async fn merge_and_commit(self: &Arc<Self>, id: &TableId, job: &Job, lease: &Lease) -> Result<bool> {
         let table = self.reopen(id).await?;
         let Some(mut inputs) = job.inputs_in(&table.state.partitions) else { return Ok(false) };
-        let mut outputs = merged(&table, &inputs, lease).await?;
+        let mut outputs = merge::rewrite(&Folder::new(table.clone(), lease), &inputs).await?;
         if !job.follow_deletes(&table, &self.reopen(id).await?.state.partitions, &mut inputs, &mut outputs).await? {
             return Ok(false);
         }
@@ -122,7 +119,7 @@ impl WarehouseTable {
                     // Deletes that came later are no reason to start over.
                     let is_done =
                         pass > 0 && partition.record.version > *version && runs(&old[base..]).nth(1).is_none();
-                    todo.extend(jobs(partition.id, &old[base..]).filter(|_| !is_done));
+                    todo.extend(jobs(warehouse, partition.id, &old[base..]).filter(|_| !is_done));
                 }
             }
             if todo.is_empty() {
@@ -186,26 +183,7 @@ fn due_work(partitions: &Partitions) -> impl Iterator<Item = (i64, i64, &[Arc<Se
     })
 }
 
-fn jobs(partition: i64, segments: &[Arc<Segment>]) -> impl Iterator<Item = Job> + use<> {
-    policy::merges(segments).into_iter().map(move |inputs| Job { partition, inputs })
-}
-
-/// The result takes the rank of the newest input.
-async fn merged(table: &WarehouseTable, inputs: &[Arc<Segment>], lease: &Lease) -> Result<Vec<Arc<Segment>>> {
-    let (oldest, newest) = (&inputs[0].record, &inputs[inputs.len() - 1].record);
-    let files = Reader::new(table, Default::default()).open_all(inputs, Caching::Bypass).await?;
-    let blocks = files.iter().flat_map(Opened::blocks).collect();
-    let (mut merge, folder) = (
-        Merge::new(table, blocks, table.shape().all(), vec![Key::default().span()]),
-        Folder::new(table.clone(), lease),
-    );
-    let mut writer = RunWriter::new(&folder, newest.bucket);
-    while let Some(batch) = merge.next().await? {
-        writer.push(batch).await?;
-    }
-    let ranked = |mut segment: Segment| {
-        (segment.record.versions, segment.record.run) = ((oldest.versions.0, newest.versions.1), newest.run);
-        Arc::new(segment)
-    };
-    Ok(writer.finish().await?.into_iter().map(ranked).collect())
+fn jobs(warehouse: &Warehouse, partition: i64, segments: &[Arc<Segment>]) -> impl Iterator<Item = Job> {
+    let groups = merge::groups(segments, warehouse.buffer_size()).filter(|group| policy::has_work(group));
+    groups.map(move |inputs| Job { partition, inputs: inputs.to_vec() })
 }

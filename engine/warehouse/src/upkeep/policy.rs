@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::segment::{BLOCK_ROWS, Segment, runs};
+use crate::segment::{Segment, runs};
 
 /// A run joins the newer ones once they are half its size, so a row is rewritten only a few times in its life.
 const RATIO: u64 = 2;
@@ -17,8 +17,6 @@ const PAUSE_MILLIS: i64 = 2000;
 const FOLDED_SIZE: u64 = 1 << 30;
 /// A larger tablet is rewritten when one row in so many is deleted.
 const DELETED_SHARE: u64 = 5;
-/// A merge holds a block of each run in memory.
-const MAX_ROWS_HELD: u64 = 64 * BLOCK_ROWS as u64;
 
 /// The compaction that is due first, with its time. `written` is when the partition last was.
 pub fn next(tablet: &[Arc<Segment>], written: i64) -> Option<(i64, &[Arc<Segment>])> {
@@ -48,24 +46,8 @@ pub fn next(tablet: &[Arc<Segment>], written: i64) -> Option<(i64, &[Arc<Segment
 }
 
 /// Whether merging them would change anything.
-fn has_work(segments: &[Arc<Segment>]) -> bool {
+pub fn has_work(segments: &[Arc<Segment>]) -> bool {
     runs(segments).nth(1).is_some() || segments.iter().any(|segment| !segment.deleted.is_empty())
-}
-
-/// Cuts adjacent runs into as few merges as memory allows.
-pub fn merges(mut segments: &[Arc<Segment>]) -> Vec<Vec<Arc<Segment>>> {
-    let mut merges = Vec::new();
-    while !segments.is_empty() {
-        let mut held = 0;
-        let fitting = runs(segments).take_while(|run| {
-            held += run.iter().map(|segment| u64::from(segment.record.rows)).sum::<u64>().min(BLOCK_ROWS as u64);
-            held <= MAX_ROWS_HELD
-        });
-        let (merge, rest) = segments.split_at(fitting.map(<[_]>::len).sum());
-        merges.extend(has_work(merge).then(|| merge.to_vec()));
-        segments = rest;
-    }
-    merges
 }
 
 #[cfg(test)]
@@ -83,6 +65,7 @@ mod tests {
                 versions: (version, version),
                 run: 0,
                 rows: 10_000,
+                block_size: 0,
                 footer,
             };
             Arc::new(Segment::new(record, Default::default()))
@@ -103,10 +86,5 @@ mod tests {
         assert_eq!(plan(&[500, 0]), Some((1_502_000, 2)));
         assert_eq!(plan(&[5000, 0]), None);
         assert_eq!(plan(&[5000, 2000, 600, 0]), Some((0, 4)));
-    }
-
-    #[test]
-    fn a_merge_of_many_runs_is_cut_to_fit_in_memory() {
-        assert_eq!(merges(&tablet(&[1; 129])).iter().map(Vec::len).collect_vec(), [64, 64]);
     }
 }

@@ -9,8 +9,9 @@ use skep_metastore::warehouse::{KeyModel, Scheme, now};
 
 use super::{Mode, Staged, Write};
 use crate::partition::{Partition, Partitions};
+use crate::segment::Segment;
 use crate::supersede::{among, superseded};
-use crate::{Edit, Error, Lease, Result, WarehouseTable};
+use crate::{Edit, Error, Lease, Result, WarehouseTable, merge};
 
 /// The search for older rows is repeated outside the transaction until it finds no more than this to go through.
 const ROWS_SEARCHED_IN_TRANSACTION: u64 = 100_000;
@@ -20,11 +21,12 @@ impl Write {
     /// Does as much as can be done before the transaction, which holds up every other.
     pub async fn prepare(&self, staged: &mut Staged) -> Result<()> {
         let table = &self.folder.table;
-        if self.shape().model() != KeyModel::Primary || matches!(self.options.mode, Mode::Modify(_)) {
-            return Ok(());
-        }
         for segments in staged.segments.values_mut() {
-            among(table, segments).await?;
+            match self.shape().model() {
+                KeyModel::Duplicate => {}
+                KeyModel::Aggregate | KeyModel::Unique => self.flatten(segments).await?,
+                KeyModel::Primary => among(table, segments).await?,
+            }
         }
         let mut searched = self.supersede(&table.state.partitions, staged).await?;
         for _ in 0..MAX_SEARCHES {
@@ -33,6 +35,21 @@ impl Write {
             }
             let now = table.warehouse.reopen(&table.table().id).await?;
             searched = self.supersede(&now.state.partitions, staged).await?;
+        }
+        Ok(())
+    }
+
+    /// Merges one tablet's new runs until they are few enough for a scan to merge in memory.
+    async fn flatten(&self, segments: &mut Vec<Arc<Segment>>) -> Result<()> {
+        let (warehouse, folder) = (&self.folder.table.warehouse, &self.shape().tablets.location);
+        while merge::groups(segments, warehouse.buffer_size()).nth(1).is_some() {
+            let inputs = std::mem::take(segments);
+            for group in merge::groups(&inputs, warehouse.buffer_size()).collect_vec() {
+                segments.extend(merge::rewrite(&self.folder, group).await?);
+                for segment in group {
+                    warehouse.stores.unchecked(&folder.join(&segment.record.file))?.remove_file().await?;
+                }
+            }
         }
         Ok(())
     }

@@ -32,8 +32,6 @@ use crate::segment::{Folder, RunWriter, Segment, split_address};
 use crate::shape::Shape;
 use crate::{Error, Lease, Result, Selection, WarehouseTable, reduce};
 
-/// What one stream gathers before it writes, unless the worker is short of memory.
-const BUFFER_SIZE: usize = 256 << 20;
 /// Sorting a row takes about this much beside two more copies of it.
 const ROW_OVERHEAD: usize = 48;
 const TABLETS_AT_ONCE: usize = 4;
@@ -160,7 +158,7 @@ impl Write {
                 continue;
             }
             let size = self.gather(&batch, spread, &mut buffer, &mut staged)?;
-            if memory.try_grow(3 * size).is_err() || buffer.size >= BUFFER_SIZE {
+            if memory.try_grow(3 * size).is_err() || buffer.size >= self.folder.table.warehouse.buffer_size() {
                 self.flush(std::mem::take(&mut buffer), &mut staged).await?;
                 memory.free();
                 spread = spread.wrapping_add(1);

@@ -22,13 +22,7 @@ impl Run {
         let table = self.require_warehouse_table(&statement.table, what).await?;
         let (_place, role) = (self.admit().await?, if is_retry { Role::Retry } else { Role::Statement });
         let lease = self.operation.unless_stopped(self.engine.warehouse.lease(&table, role)).await??;
-        let writing = match self.plan_modification(statement, table.table()).await {
-            Ok(writing) => writing,
-            Err(error) => {
-                lease.release().await;
-                return Err(error);
-            }
-        };
+        let writing = self.plan_modification(statement, table.table()).await?;
         // A key's stored rows are not the table's rows, so their number would mislead.
         let is_counted =
             table.table().definition.tablets().is_some_and(|tablets| !tablets.layout.model.merges_on_read());
