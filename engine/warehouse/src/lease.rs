@@ -163,6 +163,12 @@ fn writes(lease: &LeaseRecord, id: &TableId, wanted: Role) -> bool {
 }
 
 impl Lease {
+    /// For a write that has failed, since revoking a lease takes its files away.
+    pub async fn check(&self) -> Result<()> {
+        let leases = self.warehouse.metastore.snapshot().await?.leases().await?;
+        leases.iter().any(|lease| lease.id == self.id).then_some(()).ok_or(Error::Revoked)
+    }
+
     /// Whether a DELETE or UPDATE that has lost a race needs the table's stored rows to stay where they are.
     pub(crate) async fn must_give_way(&self, transaction: &mut Transaction, table: &TableId) -> Result<bool> {
         Ok(live_leases(transaction).await?.iter().any(|other| other.id != self.id && writes(other, table, Role::Retry)))
@@ -171,8 +177,7 @@ impl Lease {
     /// Ends the lease together with the transaction, which must not commit if this fails.
     pub(crate) async fn redeem(&self, transaction: &mut Transaction) -> Result<()> {
         if !transaction.end_lease(&self.id).await? {
-            let text = "This worker was silent for longer than warehouse.lease_timeout, so nothing was written";
-            return Err(Error::Failed(text.into()));
+            return Err(Error::Revoked);
         }
         self.may_have_committed.store(true, Relaxed);
         Ok(())

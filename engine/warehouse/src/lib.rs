@@ -63,6 +63,8 @@ pub enum Error {
     /// It may well succeed if it starts again.
     #[error("Other statements kept changing the rows of {0} that this one reads, so nothing was changed. Run it again")]
     Conflict(TableName),
+    #[error("This worker was silent for longer than warehouse.lease_timeout, so nothing was written")]
+    Revoked,
     #[error("{what} is corrupt: {cause}")]
     Corrupt { what: String, cause: String },
     #[error("The table is corrupt: its file {0} is missing")]

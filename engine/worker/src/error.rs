@@ -132,7 +132,7 @@ fn of_warehouse(error: &skep_warehouse::Error) -> TStatus {
     use skep_warehouse::Error::*;
     match error {
         Refused(_) => semantic("42000", 40000, error),
-        Failed(_) | Conflict(_) | Corrupt { .. } | Missing(_) | Store(_) => failed(error),
+        Failed(_) | Conflict(_) | Revoked | Corrupt { .. } | Missing(_) | Store(_) => failed(error),
         Dialect(error) => of_dialect(error),
         Catalog(error) => of_catalog(error),
         Engine(error) => of_engine(error),

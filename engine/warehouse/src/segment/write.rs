@@ -24,7 +24,7 @@ use crate::key::{self, Encoder, Key, Keys};
 use crate::shape::Shape;
 use crate::{Error, Lease, Result, WarehouseTable};
 
-/// Wide rows make a block of fewer rows.
+/// Wide rows make a block of fewer rows. So does a worker with little memory, which must be able to merge two.
 const BLOCK_SIZE: usize = 8 << 20;
 /// A segment is made in memory, and ends with the block that reaches either of these.
 const SEGMENT_SIZE: usize = 64 << 20;
@@ -63,7 +63,8 @@ impl<'a> RunWriter<'a> {
 
     pub async fn push(&mut self, mut batch: RecordBatch) -> Result<()> {
         let width = batch.columns().iter().map(size_of_values).sum::<usize>() / batch.num_rows().max(1);
-        let capacity = (BLOCK_SIZE / width.max(1)).clamp(1, BLOCK_ROWS) as f64;
+        let capacity =
+            (BLOCK_SIZE.min(self.folder.table.warehouse.buffer_size() / 2) / width.max(1)).clamp(1, BLOCK_ROWS) as f64;
         while batch.num_rows() > 0 {
             let room = ((1.0 - self.waiting.1) * capacity) as usize;
             let rows = room.min(batch.num_rows());

@@ -97,7 +97,10 @@ impl Run {
             };
             let mut staged = Staged::default();
             self.for_each_stream(&rows, stage).await?.into_iter().for_each(|part| staged.merge(part));
-            self.operation.unless_stopped(write.prepare(&mut staged)).await??;
+            if let Err(error) = self.operation.unless_stopped(write.prepare(&mut staged)).await? {
+                lease.check().await?;
+                return Err(error.into());
+            }
             ready.push(Ready { write, staged, destination, label, lease });
         }
         self.commit_tablets(ready).await
