@@ -1,4 +1,4 @@
-"""The 22 TPC-H answers, from attached Parquet files, equal DuckDB's."""
+"""The 22 TPC-H answers, from attached Parquet files and from warehouse tables, equal DuckDB's."""
 
 import pytest
 
@@ -15,6 +15,13 @@ def database(create_database, tpch):
 def test_jdbc_gets_the_answer(jdbc_client, skep, database, tpch, number):
     with jdbc_client.connect(skep.url(database=database)) as connection:
         tpch.check(number, connection.query(tpch.queries[number]).rows)
+
+
+def test_warehouse_tables_give_every_answer(connect, skep, create_database, database, tpch):
+    session = connect(to=skep)
+    session.run(f"USE {create_database(*tpch.warehouse_statements(database))}")
+    for number in QUERY_NUMBERS:
+        tpch.check(number, session.rows(tpch.queries[number]))
 
 
 def test_beeline_attaches_the_files_and_gets_every_answer(skep, create_database, tpch, tmp_path):

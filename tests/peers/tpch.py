@@ -13,6 +13,17 @@ from peers.duck import connect
 
 TABLES = ("customer", "lineitem", "nation", "orders", "part", "partsupp", "region", "supplier")
 QUERY_NUMBERS = range(1, 23)
+# Each table's key as the standard gives it. That of lineitem is not its first columns.
+KEYS = {
+    "customer": ("PRIMARY", "c_custkey"),
+    "lineitem": ("DUPLICATE", "l_orderkey"),
+    "nation": ("PRIMARY", "n_nationkey"),
+    "orders": ("PRIMARY", "o_orderkey"),
+    "part": ("PRIMARY", "p_partkey"),
+    "partsupp": ("PRIMARY", "ps_partkey, ps_suppkey"),
+    "region": ("PRIMARY", "r_regionkey"),
+    "supplier": ("PRIMARY", "s_suppkey"),
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,14 @@ class Dataset:
         return [
             f"CREATE TABLE {table} USING parquet LOCATION '{self.folder / table}'"
             for table in TABLES
+        ]
+
+    def warehouse_statements(self, attached_in: str) -> list[str]:
+        """What copies the tables of another database to warehouse tables in the current one."""
+        return [
+            f"CREATE TABLE {table} {model} KEY ({key}) DISTRIBUTED BY HASH ({key}) "
+            f"AS SELECT * FROM {attached_in}.{table}"
+            for table, (model, key) in KEYS.items()
         ]
 
     @cached_property

@@ -1,0 +1,74 @@
+"""What is stored: folders that earlier versions wrote, backups, and the files by themselves."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import duckdb
+import pytest
+from protocol.client import refused
+
+from peers import postgres
+
+FIXTURES = sorted(Path(__file__).parents[2].glob("fixtures/format-*"))
+
+
+@pytest.fixture(autouse=True)
+def _on_sqlite(monkeypatch):
+    monkeypatch.delenv(postgres.VARIABLE, raising=False)
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
+def test_a_stored_data_folder_opens_whole(start_skep, connect, command, tmp_path, fixture):
+    """A later write must also find the stored keys, which rests on their encoding and hash."""
+    data = shutil.copytree(fixture / "data", tmp_path / "data")
+    report = command("admin", "check", "--data-dir", str(data))
+    assert report.returncode == 0, report.stdout + report.stderr
+
+    session = connect(to=start_skep(data_dir=data))
+    for step in json.loads((fixture / "steps.json").read_text()):
+        if "rows" in step:
+            assert [list(row) for row in session.rows(step["sql"])] == step["rows"], step["sql"]
+        elif "error" in step:
+            with refused(step["error"]):
+                session.run(step["sql"])
+        else:
+            session.run(step["sql"])
+
+
+def test_there_is_a_stored_data_folder():
+    assert FIXTURES
+
+
+def test_a_backup_taken_between_writes_is_whole(start_skep, connect, command, tmp_path):
+    data, backup = tmp_path / "data", tmp_path / "backup"
+    session = connect(to=start_skep(data_dir=data))
+    session.run("CREATE TABLE t PRIMARY KEY (id) DISTRIBUTED BY HASH (id) AS SELECT 1 id, 0 n")
+
+    def copy_files():
+        shutil.copytree(data / "tablets", backup / "tablets", dirs_exist_ok=True)
+
+    copy_files()
+    session.run("INSERT INTO t VALUES (2, 0)", "UPDATE t SET n = 5 WHERE id = 1")
+    with closing(sqlite3.connect(data / "catalog.db")) as catalog:
+        catalog.execute("VACUUM INTO ?", [str(backup / "catalog.db")])
+    session.run("INSERT OVERWRITE t VALUES (3, 3)")
+    copy_files()
+
+    assert command("admin", "check", "--data-dir", str(backup)).returncode == 0
+    restored = connect(to=start_skep(data_dir=backup))
+    assert restored.rows("SELECT * FROM t ORDER BY id") == [(1, 5), (2, 0)]
+
+
+@pytest.mark.parametrize("compression", ["LZ4", "ZSTD", "ZLIB", "SNAPPY"])
+def test_a_segment_is_a_sorted_parquet_file(start_skep, connect, tmp_path, compression):
+    connect(to=start_skep(data_dir=tmp_path)).run(
+        f"CREATE TABLE t PROPERTIES ('compression' = '{compression}', 'bloom_filter_columns' = 's')"
+        " AS SELECT 9999 - id AS k, CAST(id AS STRING) AS s FROM range(10000) ORDER BY s"
+    )
+    [file] = map(str, tmp_path.glob("tablets/*/*/*.parquet"))
+    assert duckdb.read_parquet(file).fetchall() == [(k, str(9999 - k)) for k in range(10000)]
+    used = duckdb.execute("SELECT DISTINCT compression FROM parquet_metadata(?)", [file]).fetchall()
+    assert used == [({"LZ4": "LZ4_RAW", "ZLIB": "GZIP"}.get(compression, compression),)]

@@ -1,0 +1,154 @@
+"""What a scan leaves out, and what it finds in the cache, as EXPLAIN ANALYZE tells it."""
+
+import re
+
+import pytest
+
+ROWS = 100_000
+BLOCK = 8192
+FACTORS = {"": 1, " K": 1e3, " M": 1e6}
+
+
+@pytest.fixture(scope="module")
+def settings():
+    return {"warehouse.compaction": "false", "warehouse.cache_size": "16MiB"}
+
+
+def figures(session, query, table):
+    """Those of the table's scan. Large ones are rounded."""
+    plan = [line for (line,) in session.rows(f"EXPLAIN ANALYZE {query}")]
+    [scan] = [line for line in plan if f"warehouse=default.{table}," in line]
+    found = re.findall(r"(\w+)=([\d.]+)( [KM])?[,\]]", scan)
+    return {name: round(float(number) * FACTORS[unit]) for name, number, unit in found}
+
+
+@pytest.fixture
+def events(session):
+    """Sorted by `id`. `late` follows that order, and `code` has none."""
+    session.run(
+        "CREATE TABLE IF NOT EXISTS events DUPLICATE KEY (id) PARTITION BY (region, day) "
+        "DISTRIBUTED BY HASH (shop) BUCKETS 4 PROPERTIES ('bloom_filter_columns' = 'code') AS "
+        "SELECT id, id + 5 AS late, md5(CAST(id AS STRING)) AS code, "
+        "IF(id < 100, id % 4, 0) AS shop, IF(id < 100, 'south', 'north') AS region, "
+        f"IF(id < 100, id % 2, 0) AS day FROM range({ROWS})",
+        "ALTER TABLE events COMPACT",
+    )
+
+
+@pytest.mark.usefixtures("events")
+@pytest.mark.parametrize(
+    ("condition", "rows", "step", "least"),
+    [
+        ("region = 'south'", 100, "partitions_pruned", 1),
+        ("day = 1", 50, "partitions_pruned", 2),
+        ("region = 'south' AND shop IN (1, 3)", 50, "tablets_pruned", 4),
+        ("id = 50000", 1, "rows_pruned_by_sort_key", ROWS - 10),
+        ("id BETWEEN 20000 AND 20009", 10, "rows_pruned_by_sort_key", ROWS - 20),
+        ("id IN (200, 90000) OR id IS NULL", 2, "rows_pruned_by_sort_key", ROWS - 10),
+        ("late > 99999", 5, "rows_pruned_by_min_max", ROWS - BLOCK),
+        ("late IS NULL", 0, "rows_pruned_by_min_max", ROWS),
+        ("code = md5('50000')", 1, "rows_pruned_by_bloom", ROWS - 2 * BLOCK),
+    ],
+)
+def test_each_step_prunes_and_loses_no_row(session, condition, rows, step, least):
+    query = f"SELECT * FROM events WHERE {condition}"
+    assert len(session.rows(query)) == rows
+    scan = figures(session, query, "events")
+    assert scan[step] >= least
+    assert scan["output_rows"] <= 2 * BLOCK
+
+
+@pytest.mark.usefixtures("events")
+@pytest.mark.parametrize("key_type", ["BIGINT", "INT"])
+def test_a_joins_keys_prune_the_other_side(session, key_type):
+    session.run(
+        f"CREATE OR REPLACE TABLE few (id {key_type}) ENGINE = OLAP",
+        "INSERT INTO few VALUES (30000), (30001)",
+    )
+    query = "SELECT sum(late) FROM events JOIN few USING (id)"
+    assert session.value(query) == 60011
+    assert figures(session, query, "events")["rows_pruned_by_join"] >= ROWS - BLOCK - 10
+
+
+def test_a_bitmap_index_skips_the_pages_without_a_value(session):
+    session.run(
+        "CREATE TABLE tagged (id BIGINT, tag STRING, INDEX by_tag (tag) USING BITMAP) ENGINE = OLAP",
+        "INSERT INTO tagged SELECT id, CASE WHEN id = 7 THEN 'm' WHEN id % 2 = 0 THEN 'a' "
+        f"ELSE 'z' END FROM range({ROWS})",
+    )
+    query = "SELECT id FROM tagged WHERE tag = 'm'"
+    assert session.value(query) == 7
+    assert figures(session, query, "tagged")["blocks"] == 1
+
+
+def test_a_primary_key_is_found_when_rows_are_sorted_by_other_columns(session):
+    session.run(
+        "CREATE TABLE by_score PRIMARY KEY (id) DISTRIBUTED BY HASH (id) BUCKETS 1 "
+        f"ORDER BY (score) AS SELECT id, hash(id) AS score FROM range({ROWS})"
+    )
+    query = "SELECT score = hash(id) FROM by_score WHERE id = 4321"
+    assert session.value(query) is True
+    assert figures(session, query, "by_score")["blocks"] == 1
+
+
+def test_rows_are_merged_only_where_rowsets_overlap(session):
+    session.run(
+        "CREATE TABLE sums (id BIGINT, n BIGINT SUM) DISTRIBUTED BY HASH (id) BUCKETS 1",
+        f"INSERT INTO sums SELECT id, 1 FROM range({ROWS}) ORDER BY id",
+        f"INSERT INTO sums SELECT id, 1 FROM range({ROWS}, {2 * ROWS}) ORDER BY id",
+    )
+    query = "SELECT count(*), sum(n) FROM sums"
+    scan = figures(session, query, "sums")
+    assert (scan["rows_merged"], scan["segments"]) == (0, 2)
+    assert scan["splits"] > 1
+
+    session.run("INSERT INTO sums VALUES (10, 5), (11, 5)")
+    assert session.rows(query) == [(2 * ROWS, 2 * ROWS + 10)]
+    assert 0 < figures(session, query, "sums")["rows_merged"] <= 2 * BLOCK
+
+
+def test_a_count_comes_from_the_catalog(session):
+    session.run(
+        "CREATE TABLE counted PRIMARY KEY (id) DISTRIBUTED BY HASH (id) AS FROM range(50) SELECT *",
+        "DELETE FROM counted WHERE id < 8",
+    )
+    assert session.value("SELECT count(*) FROM counted") == 42
+    assert "warehouse=" not in str(session.rows("EXPLAIN SELECT count(*) FROM counted"))
+
+
+def test_distinct_counts_decide_which_side_of_a_join_is_built(session):
+    """Neither the tables' sizes nor the bounds of strings could tell these two filters apart."""
+    session.run(
+        "CREATE TABLE words ENGINE = OLAP AS SELECT id, CAST(id % 2 AS STRING) AS common, "
+        "CAST(id AS STRING) AS rare FROM range(50000)",
+        "CREATE TABLE middling ENGINE = OLAP AS SELECT id FROM range(0, 50000, 10)",
+    )
+
+    def built(column):
+        query = f"EXPLAIN SELECT * FROM words JOIN middling USING (id) WHERE {column} = '1'"
+        return re.search(r"warehouse=default\.(\w+)", str(session.rows(query)))[1]
+
+    assert (built("rare"), built("common")) == ("words", "middling")
+
+
+def test_the_cache_is_bounded_and_evicts_in_memory_tables_last(session):
+    def create(name, rows, in_memory):
+        properties = f"PROPERTIES ('in_memory' = '{in_memory}')"
+        session.run(f"CREATE TABLE {name} {properties} AS SELECT id FROM range({rows})")
+
+    def pages(name):
+        scan = figures(session, f"SELECT sum(id) FROM {name}", name)
+        return scan["pages_read"], scan["pages_cached"]
+
+    create("favoured", ROWS, "true")
+    create("ordinary", ROWS, "false")
+    create("large", 2_500_000, "false")
+    for name in ("favoured", "ordinary"):
+        read, cached = pages(name)
+        assert (read > ROWS // BLOCK, cached) == (True, 0)
+        assert pages(name) == (0, read)
+
+    pages("large")
+    assert pages("large")[0] > 0
+    assert pages("favoured")[0] == 0
+    assert pages("ordinary")[0] > ROWS // BLOCK
