@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::Operator;
 use skep_functions::Typed;
+use skep_metastore::warehouse::Traits;
 
 use crate::warehouse::{self, PartitionNames};
 use crate::{HiveType, ast};
@@ -141,8 +142,14 @@ pub struct Query {
     pub(crate) sql: Arc<str>,
     /// Every name that the query reads from. Some may be its own common table expressions.
     pub tables: Vec<Name>,
-    /// What DEFAULT stands for in each column, if the query is a bare VALUES.
-    pub defaults: Vec<Typed>,
+    /// The columns that it fills, if it is a bare VALUES on its way to a warehouse table.
+    pub targets: Vec<Target>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Target {
+    pub data_type: HiveType,
+    pub default: Typed,
 }
 
 /// The name of a table or view.
@@ -337,6 +344,8 @@ pub struct ColumnChange {
     pub data_type: Option<HiveType>,
     pub comment: Option<String>,
     pub place: Option<Place>,
+    /// Those that MODIFY COLUMN gives.
+    pub traits: Traits,
 }
 
 #[derive(Debug)]

@@ -39,6 +39,8 @@ pub fn rules() -> Vec<Rule> {
 /// The options that [`rules`] count on.
 pub fn configure(options: &mut ConfigOptions) {
     options.optimizer.join_reordering = false;
+    // With two of min and max, it leaves out the one that has met only NULLs so far, and skips that one's rows.
+    options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     // A lookup of a few rows is not worth spreading over cores.
     options.execution.use_row_number_estimates_to_optimize_partitioning = true;
     // An array indexed by key beats a hash table even when it is sparse. These cost at most 1 MiB, or 400 bytes a row.

@@ -14,9 +14,12 @@ use itertools::Itertools;
 
 use crate::cache::Caching;
 use crate::key::{Key, Keys, Span, first_row};
+use crate::scan::Filter;
 use crate::segment::{BLOCK_ROWS, Block, Folder, Opened, Reader, RunWriter, Segment, runs};
 use crate::{Result, WarehouseTable, reduce};
 
+/// Blocks are taken together up to this size, or each small one would make a batch.
+const STEP_SIZE: usize = 128 << 10;
 /// About what a small segment takes in memory once it is open.
 const FOOTER_SIZE: usize = 32 << 10;
 
@@ -24,6 +27,7 @@ pub struct Merge {
     table: WarehouseTable,
     columns: Vec<usize>,
     spans: Vec<Span>,
+    filter: Filter,
     /// Whether rows with equal keys become one.
     merges: bool,
     waiting: VecDeque<Block>,
@@ -42,7 +46,13 @@ struct Held {
 }
 
 impl Merge {
-    pub fn new(table: &WarehouseTable, mut blocks: Vec<Block>, columns: Vec<usize>, spans: Vec<Span>) -> Self {
+    pub fn new(
+        table: &WarehouseTable,
+        mut blocks: Vec<Block>,
+        columns: Vec<usize>,
+        spans: Vec<Span>,
+        filter: Filter,
+    ) -> Self {
         blocks.sort_by(|a, b| a.first().cmp(b.first()));
         Self {
             merges: table.shape().model().merges_on_read(),
@@ -50,6 +60,7 @@ impl Merge {
             table: table.clone(),
             columns,
             spans,
+            filter,
             waiting: blocks.into(),
             held: Vec::new(),
             ready: VecDeque::new(),
@@ -64,17 +75,13 @@ impl Merge {
         while self.ready.is_empty() {
             let Some(block) = self.waiting.pop_front() else { return Ok(None) };
             if self.held.is_empty() && self.is_complete(block.last()) {
-                return block.read(&self.columns, &self.spans).await.map(Some);
+                return self.filter.read(&block, &self.columns, &self.spans).await.map(Some);
             }
-            // Small blocks are taken together, or each would make a batch.
-            let (mut rows, mut last) = (block.rows().len(), block.last().clone());
-            self.hold(block).await?;
-            while rows < BLOCK_ROWS
-                && let Some(block) =
-                    self.waiting.pop_front_if(|next| *next.first() <= last || next.rows().len() < BLOCK_ROWS)
+            let mut size = self.hold(block).await?;
+            while size < STEP_SIZE
+                && let Some(block) = self.waiting.pop_front_if(|next| next.rows().len() < BLOCK_ROWS)
             {
-                (rows, last) = (rows + block.rows().len(), last.max(block.last().clone()));
-                self.hold(block).await?;
+                size += self.hold(block).await?;
             }
             self.release()?;
         }
@@ -89,14 +96,15 @@ impl Merge {
             .is_none_or(|next: &Key| key < &**next || (!self.merges && key == &**next))
     }
 
-    async fn hold(&mut self, block: Block) -> Result<()> {
+    /// Returns its size.
+    async fn hold(&mut self, block: Block) -> Result<usize> {
         let (order, wanted) = (&self.table.shape().order, self.columns.len());
-        let rows = block.read(&[&self.columns[..], order].concat(), &self.spans).await?;
+        let rows = self.filter.read(&block, &[&self.columns[..], order].concat(), &self.spans).await?;
         let keys = Keys::new(&rows.columns()[wanted..], rows.num_rows())?;
         let size = rows.get_array_memory_size();
         self.memory.try_grow(size)?;
         self.held.push(Held { rows: rows.project(&(0..wanted).collect_vec())?, block, keys, next: 0, size });
-        Ok(())
+        Ok(size)
     }
 
     /// Readies all rows whose keys are complete.
@@ -142,7 +150,7 @@ pub async fn rewrite(folder: &Folder, inputs: &[Arc<Segment>]) -> Result<Vec<Arc
     let (table, oldest, newest) = (&folder.table, &inputs[0].record, &inputs[inputs.len() - 1].record);
     let files = Reader::new(table, Default::default()).open_all(inputs, Caching::Bypass).await?;
     let blocks = files.iter().flat_map(Opened::blocks).collect();
-    let mut merge = Merge::new(table, blocks, table.shape().all(), vec![Key::default().span()]);
+    let mut merge = Merge::new(table, blocks, table.shape().all(), vec![Key::default().span()], Filter::default());
     let mut writer = RunWriter::new(folder, newest.bucket);
     while let Some(batch) = merge.next().await? {
         writer.push(batch).await?;

@@ -106,6 +106,15 @@ impl Shape {
         columns.iter().map(|column| self.columns()[*column].traits.id).collect()
     }
 
+    /// Writes a value of a partition's bounds. Of a time that the table's clock shows twice, the later is in UTC.
+    pub fn spell(&self, column: usize, values: &ArrayRef, row: usize) -> Result<Option<String>> {
+        let text = text_of(values, row, self.options.zone)?;
+        if *self.parse(column, text.as_deref())? == *values.slice(row, 1) {
+            return Ok(text);
+        }
+        Ok(text_of(values, row, Zone::Utc)?.map(|text| text + "Z"))
+    }
+
     /// Reads a value of a partition's bounds.
     pub fn parse(&self, column: usize, text: Option<&str>) -> Result<ArrayRef> {
         let (cast, text) =

@@ -72,7 +72,7 @@ def test_a_joins_keys_prune_the_other_side(session, key_type):
 
 def test_a_bitmap_index_skips_the_pages_without_a_value(session):
     session.run(
-        "CREATE TABLE tagged (id BIGINT, tag STRING, INDEX by_tag (tag) USING BITMAP) ENGINE = OLAP",
+        "CREATE TABLE tagged (id BIGINT, tag STRING, INDEX by_tag (tag) USING BITMAP) ENGINE=OLAP",
         "INSERT INTO tagged SELECT id, CASE WHEN id = 7 THEN 'm' WHEN id % 2 = 0 THEN 'a' "
         f"ELSE 'z' END FROM range({ROWS})",
     )

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{Field as ArrowField, Schema};
+use arrow::datatypes::{DataType, Field as ArrowField, Schema};
 use datafusion::common::{Column, DFSchema, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, LogicalPlanBuilder, TableSource, Values};
 use itertools::Itertools;
-use skep_functions::{Typed, types};
+use skep_functions::{OnFailure, Typed, types};
 
 use super::names::Env;
 use super::rows::{Field, Rows, project};
@@ -121,11 +121,15 @@ impl Binder<'_> {
         let (mut values, mut fields, mut schema) = (vec![Vec::new(); rows.len()], Vec::new(), Vec::new());
         for (place, heading) in first.iter().enumerate() {
             let label = heading.unaliased().1.first().map_or(format!("col{}", place + 1), |name| name.written.clone());
-            let bind = |cell: &ast::Expr| match self.defaults.get(place) {
-                Some(default) if cell.is_word("default") => Ok(default.clone()),
+            let target = self.targets.get(place);
+            let bind = |cell: &ast::Expr| match target {
+                Some(target) if cell.is_word("default") => Ok(target.default.clone()),
                 _ => self.expression(cell.unaliased().0, &env),
             };
-            let cells = rows.iter().map(|row| bind(&row.cells()[place])).try_collect()?;
+            let mut cells = rows.iter().map(|row| bind(&row.cells()[place])).try_collect()?;
+            if let Some(target) = target {
+                cells = self.each_as(cells, &types::in_query(&target.data_type.to_arrow()))?;
+            }
             let (cells, data_type) = self.context.unify(cells, &format!("the column {label} of VALUES"))?;
             for ((cell, row), written) in cells.into_iter().zip(&mut values).zip(rows) {
                 if cell.expr.any_column_refs() {
@@ -138,6 +142,25 @@ impl Binder<'_> {
             fields.push(Field::new(&label, Typed::column(column, data_type)));
         }
         Ok(Rows::new(LogicalPlan::Values(Values { schema: Arc::new(Schema::new(schema).try_into()?), values }), fields))
+    }
+
+    /// Casts cells of several types to their column's, as a type that is common to them could round one or print it
+    /// otherwise. If one does not fit, all become text, so that the write rejects that row alone.
+    fn each_as(&self, cells: Vec<Typed>, to: &DataType) -> Result<Vec<Typed>> {
+        if cells.iter().map(|cell| &cell.data_type).filter(|data_type| !data_type.is_null()).all_equal() {
+            return Ok(cells);
+        }
+        let cast = |cell: Typed| {
+            let value = self.context.cast_or(cell.clone(), to, OnFailure::Error)?;
+            match value.constant() {
+                Ok(constant) => Ok(constant.map_or(value, Typed::literal)),
+                Err(_) if !to.is_nested() => self.context.cast(cell, &types::STRING),
+                Err(error) => Err(error),
+            }
+        };
+        let cells: Vec<_> = cells.into_iter().map(cast).try_collect()?;
+        let common = if cells.iter().all(|cell| cell.data_type == *to) { to } else { &types::STRING };
+        Ok(cells.into_iter().map(|cell| self.context.cast(cell, common)).try_collect()?)
     }
 
     fn table_function(&self, expr: &ast::Expr, around: &Env) -> Result<Rows> {

@@ -36,7 +36,7 @@ use self::subquery::Subquery;
 use crate::ast::{Body, Relation};
 use crate::parser::{Position, parse_schema};
 use crate::warehouse::Aspect;
-use crate::{Error, HiveType, MAX_DEPTH, MAX_PARTS, Name, PARTS_PER_STEP, Query, Result};
+use crate::{Error, HiveType, MAX_DEPTH, MAX_PARTS, Name, PARTS_PER_STEP, Query, Result, Target};
 
 /// What one statement, and all the views that it reads, are planned in.
 #[derive(Debug)]
@@ -102,7 +102,7 @@ type Sources<'a> = &'a dyn Fn(&Name, &Aspect) -> DfResult<Source>;
 pub fn plan(query: &Query, scope: &Scope, sources: Sources) -> Result<Planned> {
     let mut binder = Binder::new(query, scope, sources);
     if let Body::Relation(Relation::Values(_)) = query.tree.body {
-        binder.defaults = &query.defaults;
+        binder.targets = &query.targets;
     }
     let rows = binder.query(&query.tree, &Env::default())?.sorted()?;
     let column = |field: &rows::Field| {
@@ -127,7 +127,7 @@ struct Binder<'a> {
     context: &'a Context,
     sql: &'a str,
     sources: Sources<'a>,
-    defaults: &'a [Typed],
+    targets: &'a [Target],
     /// The tables of the WITH clauses that are in force, innermost last.
     common_tables: RefCell<Vec<CommonTable>>,
     /// The rows that the subquery being bound may refer to, innermost last.
@@ -144,7 +144,7 @@ impl<'a> Binder<'a> {
             context: &scope.context,
             sql: &query.sql,
             sources,
-            defaults: &[],
+            targets: &[],
             common_tables: RefCell::default(),
             enclosing: RefCell::default(),
             subqueries: RefCell::default(),

@@ -5,8 +5,8 @@ use datafusion::logical_expr::Operator;
 use super::Reader;
 use super::ddl::check_new_name;
 use crate::{
-    Alteration, Analysis, ColumnAlteration, ColumnChange, Comparison, FormatClauses, PartitionChange, PartitionSpec,
-    Place, Result, Statement, warehouse,
+    Alteration, Analysis, ColumnAlteration, ColumnChange, ColumnDefinition, Comparison, FormatClauses, PartitionChange,
+    PartitionSpec, Place, Result, Statement, warehouse,
 };
 
 const COMPARISONS: [(&str, Operator); 7] = [
@@ -149,20 +149,27 @@ impl Reader<'_> {
 
     fn column_alteration(&mut self) -> Result<ColumnAlteration> {
         Ok(if self.any_words(&["add columns", "add column"]) {
-            ColumnAlteration::Add(self.loose_list(|reader| Ok((reader.warehouse_column()?, reader.place()?)))?)
+            ColumnAlteration::Add(self.loose_list(|reader| {
+                reader.words("add column");
+                Ok((reader.warehouse_column()?, reader.place()?))
+            })?)
         } else if self.words("replace columns") {
             ColumnAlteration::Replace(self.list(Self::column)?)
         } else if self.any_words(&["drop columns", "drop column"]) {
-            ColumnAlteration::Drop { if_exists: self.words("if exists"), names: self.loose_list(Self::identifier)? }
+            let name = |reader: &mut Self| {
+                reader.words("drop column");
+                reader.identifier()
+            };
+            ColumnAlteration::Drop { if_exists: self.words("if exists"), names: self.loose_list(name)? }
         } else if self.words("rename column") {
             let column = self.identifier()?;
             let name = Some(self.expect("to").and_then(|()| self.identifier())?);
             ColumnAlteration::Change(ColumnChange { column, name, ..ColumnChange::default() })
         } else if self.words("modify column") {
-            let (column, data_type) = (self.identifier()?, Some(self.warehouse_type()?));
-            self.refuse_any(&["not null", "null", "default", "key"])?;
-            let (comment, place) = (self.comment()?, self.place()?);
-            ColumnAlteration::Change(ColumnChange { column, name: None, data_type, comment, place })
+            let warehouse::Column { definition: ColumnDefinition { name, data_type, comment }, traits } =
+                self.warehouse_column()?;
+            let (data_type, place) = (Some(data_type), self.place()?);
+            ColumnAlteration::Change(ColumnChange { column: name, name: None, data_type, comment, place, traits })
         } else if self.any_words(&["change column", "change", "alter column", "alter"]) {
             ColumnAlteration::Change(self.column_change()?)
         } else {

@@ -79,7 +79,7 @@ impl Reader<'_> {
             tree: Arc::new(tree),
             sql: self.sql.into(),
             tables: std::mem::take(&mut self.tables),
-            defaults: Vec::new(),
+            targets: Vec::new(),
         }
     }
 

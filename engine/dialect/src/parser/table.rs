@@ -1,5 +1,7 @@
 //! The clauses of CREATE TABLE, in Hive's spelling and Spark's.
 
+use skep_metastore::warehouse::Aggregation;
+
 use super::Reader;
 use crate::{Clustering, ColumnDefinition, CreateTable, Error, FormatClauses, Partitioning, Result};
 
@@ -124,13 +126,15 @@ impl Reader<'_> {
     }
 
     pub(super) fn column(&mut self) -> Result<ColumnDefinition> {
-        let refuse_constraints = |reader: &Self, words| match reader.at_any(words) {
-            true => reader.refuse("constraints and defaults on columns"),
+        let refuse_constraints = |reader: &Self, words: &[&str]| match reader.at_any(words) {
+            true => reader
+                .refuse("constraints and defaults on columns of a Hive table. ENGINE=OLAP makes a warehouse table"),
             false => Ok(()),
         };
-        refuse_constraints(self, &["primary key", "foreign key", "unique (", "check ("][..])?;
+        refuse_constraints(self, &["primary key", "foreign key", "unique (", "check ("])?;
         let (name, data_type) = (self.identifier()?, self.data_type()?);
         refuse_constraints(self, &["not", "default", "primary", "unique", "check", "constraint", "generated"])?;
+        refuse_constraints(self, &Aggregation::ALL.map(|(word, _)| word))?;
         Ok(ColumnDefinition { name, data_type, comment: self.comment()? })
     }
 }

@@ -13,6 +13,7 @@ use super::create::stored;
 use super::properties::{self, BLOOM_COLUMNS, TIME_ZONE};
 use super::{default_of, rules};
 use crate::shape::{Shape, position, text_of};
+use crate::write::MAX_STRING_SIZE;
 use crate::{Edit, Result, refuse};
 
 /// A definition while it is changed.
@@ -140,10 +141,16 @@ impl Draft {
 
     fn change(
         &mut self,
-        ColumnChange { column: old_name, name, data_type, comment, place }: ColumnChange,
+        ColumnChange { column: old_name, name, data_type, comment, place, traits }: ColumnChange,
     ) -> Result<()> {
         let at = position(&self.columns, &old_name)?;
         let mut column = self.columns.remove(at);
+        if traits.is_required > column.traits.is_required
+            || traits.aggregation.is_some_and(|new| Some(new) != column.traits.aggregation)
+        {
+            return refuse(format!("Not supported: making {old_name} NOT NULL, or changing its aggregation"));
+        }
+        column.traits.default = traits.default.or(column.traits.default);
         if let Some(to) = data_type {
             let from = column.type_name.parse()?;
             if !is_widening(&from, &to) {
@@ -175,6 +182,8 @@ fn is_widening(from: &HiveType, to: &HiveType) -> bool {
     let rank = |data_type| [TinyInt, SmallInt, Int, BigInt].iter().position(|whole| whole == data_type);
     match (from, to) {
         (Varchar(length), Varchar(longer)) => length <= longer,
+        (Varchar(length), String) => *length <= MAX_STRING_SIZE,
+        (String, Varchar(longer)) => MAX_STRING_SIZE <= *longer,
         (Decimal { precision, scale }, Decimal { precision: wider, scale: same }) => {
             precision <= wider && scale == same
         }

@@ -104,7 +104,9 @@ impl Edit {
         // The partition of NULLs has no age.
         let begun = self.partitions.in_order(false).filter(|one| one.listed.is_empty() && one.spans[0].start <= now);
         self.expired = begun.cloned().collect_vec();
-        self.expired.truncate(self.expired.len().saturating_sub(kept));
+        // One that a failed write has left behind must not push out one with rows.
+        let oldest_kept = self.expired.iter().positions(|one| one.record.version > 1).nth_back(kept - 1);
+        self.expired.truncate(oldest_kept.unwrap_or(0));
         self.expired.iter().for_each(|one| drop(self.partitions.0.remove(&one.id)));
         Ok(self.expired.iter().map(|one| one.record.name.clone()).collect())
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use itertools::Itertools;
+use skep_dialect::HiveType;
 use skep_dialect::warehouse::{NewPartitions, PartitionOptions, Step, Values};
 use skep_metastore::warehouse::{Bound, Bounds, PartitionRecord, Scheme, Unit, now};
 
@@ -58,7 +59,7 @@ pub fn automatic(shape: &Shape, columns: &[ArrayRef], row: usize) -> Result<Part
         let (lower, upper) = (slices::bound(shape, start), slices::bound(shape, slices::after(start, period, 1)?));
         (slices::name(start, period.unit), Bounds::Range { lower, upper })
     } else {
-        let values = shape.partition_key.iter().map(|column| text_of(&columns[*column], row, shape.options.zone));
+        let values = shape.partition_key.iter().map(|column| shape.spell(*column, &columns[*column], row));
         let values: Vec<_> = values.try_collect()?;
         let plain = |text: &Option<String>| {
             text.as_deref().unwrap_or("null").replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "")
@@ -111,7 +112,11 @@ impl Edit {
                 return wrong_width(bound.values.len()).map(|()| bound);
             }
             let values = canonical(shape, bound.values.iter().map(|text| Some(text.as_str())))?;
-            Ok(Bound { values: values.into_iter().flatten().collect(), ..bound })
+            let mut values = values.into_iter().flatten().collect_vec();
+            while !bound.then_max && values.last().is_some_and(|text| is_minimum(shape, values.len() - 1, text)) {
+                values.pop();
+            }
+            Ok(Bound { values, ..bound })
         };
         match values {
             Values::In(tuples) if is_list => {
@@ -141,11 +146,24 @@ impl Edit {
     }
 }
 
+/// StarRocks prints the least value of a type for a range that starts at the minimum, and so holds NULL.
+fn is_minimum(shape: &Shape, place: usize, text: &str) -> bool {
+    let bits = match shape.types[shape.partition_key[place]] {
+        HiveType::TinyInt => 8,
+        HiveType::SmallInt => 16,
+        HiveType::Int => 32,
+        HiveType::BigInt => 64,
+        HiveType::LargeInt => 128,
+        _ => return ["0000-01-01", "0000-01-01 00:00:00"].contains(&text),
+    };
+    text.parse() == Ok(i128::MIN >> (128 - bits))
+}
+
 /// Values as their columns print them.
 fn canonical<'a>(shape: &Shape, values: impl Iterator<Item = Option<&'a str>>) -> Result<Vec<Option<String>>> {
     values
         .zip(&shape.partition_key)
-        .map(|(text, column)| text_of(&shape.parse(*column, text)?, 0, shape.options.zone))
+        .map(|(text, column)| shape.spell(*column, &shape.parse(*column, text)?, 0))
         .collect()
 }
 

@@ -31,10 +31,10 @@ pub fn start_of(time: NaiveDateTime, period: Period) -> Result<NaiveDateTime> {
     let floor = || {
         let origin = NaiveDate::from_ymd_opt(1, 1, 1)?.and_time(NaiveTime::MIN);
         let (elapsed, length) = match length(period) {
-            Length::Hours(hours) => ((time - origin).num_hours(), hours),
+            Length::Hours(hours) => (time.and_utc().timestamp() - origin.and_utc().timestamp(), hours * 3600),
             Length::Months(months) => (i64::from(time.year() - 1) * 12 + i64::from(time.month0()), months),
         };
-        (origin <= time).then(|| after(origin, period, elapsed / length).ok())?
+        after(origin, period, elapsed.div_euclid(length)).ok()
     };
     floor().ok_or_else(|| out_of_range(time))
 }
@@ -43,6 +43,9 @@ pub fn start_of(time: NaiveDateTime, period: Period) -> Result<NaiveDateTime> {
 pub fn after(start: NaiveDateTime, period: Period, periods: i64) -> Result<NaiveDateTime> {
     let later = || match length(period) {
         Length::Hours(hours) => start.checked_add_signed(TimeDelta::try_hours(hours.checked_mul(periods)?)?),
+        Length::Months(months) if periods < 0 => {
+            start.checked_sub_months(Months::new((months * -periods).try_into().ok()?))
+        }
         Length::Months(months) => start.checked_add_months(Months::new((months * periods).try_into().ok()?)),
     };
     later().ok_or_else(|| out_of_range(start))

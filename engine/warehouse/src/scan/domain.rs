@@ -41,6 +41,11 @@ impl Domain {
         self.from(low).first().is_some_and(|span| *span.start <= *high)
     }
 
+    /// Whether it has every such key.
+    pub fn covers(&self, low: &[u8], high: &[u8]) -> bool {
+        self.from(low).first().is_some_and(|span| *span.start <= *low && *high < *span.end)
+    }
+
     pub fn overlaps(&self, other: &Span) -> bool {
         self.from(&other.start).first().is_some_and(|span| span.start < other.end)
     }

@@ -18,8 +18,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use skep_dialect::warehouse::{Aspect, PartitionNames};
 use skep_functions::compile;
 
-pub use domain::Domain;
-use domain::Filter;
+pub use domain::{Domain, Filter};
 use source::Source;
 
 use crate::partition::Partition;

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
+use arrow::array::RecordBatch;
+use arrow::compute::filter_record_batch;
+use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 use super::{Domain, Filter, Selection};
-use crate::key::{self, Key, NULL};
+use crate::key::{self, Key, Keys, NULL, Span};
 use crate::partition::Partition;
 use crate::segment::{BLOCK_ROWS, Block, Opened, Reader};
 use crate::shape::Shape;
@@ -71,7 +73,7 @@ pub async fn prune(
         let mut blocks = Vec::new();
         for file in rest.by_ref().take(size) {
             let mut left = file.blocks().collect_vec();
-            let mut keep = |count: &datafusion::physical_plan::metrics::Count, test: &dyn Fn(&Block) -> bool| {
+            let mut keep = |count: &Count, test: &dyn Fn(&Block) -> bool| {
                 count.add(left.extract_if(.., |block| !test(block)).map(|block| block.rows().len()).sum());
                 !left.is_empty()
             };
@@ -107,6 +109,28 @@ impl Filter {
                     || page.bounds.as_ref().is_some_and(|(low, high)| domain.meets(low, high))
             })
         })
+    }
+
+    /// Exactly the block's rows that pass. A merge needs that, since other rows of a key that fails may have been
+    /// pruned, and what is left of it would be a row that the table never had.
+    pub async fn read(&self, block: &Block, columns: &[usize], spans: &[Span]) -> Result<RecordBatch> {
+        let all_pass = |column: usize, domain: &Domain| {
+            block.file.position(column).map(|position| &block.index().pages[position]).is_some_and(|page| {
+                !page.has_nulls && page.bounds.as_ref().is_some_and(|(low, high)| domain.covers(low, high))
+            })
+        };
+        let (tested, domains): (Vec<_>, Vec<_>) =
+            self.0.iter().filter(|(column, domain)| !all_pass(**column, domain)).unzip();
+        let rows = block.read(&[columns, &tested].concat(), spans).await?;
+        if tested.is_empty() {
+            return Ok(rows);
+        }
+        let mut passes = vec![true; rows.num_rows()];
+        for (values, domain) in rows.columns()[columns.len()..].iter().zip(domains) {
+            let keys = Keys::new([values], rows.num_rows())?;
+            passes.iter_mut().zip(keys.iter()).for_each(|(passes, key)| *passes &= domain.meets(key, key));
+        }
+        Ok(filter_record_batch(&rows.project(&(0..columns.len()).collect_vec())?, &passes.into())?)
     }
 }
 

@@ -39,6 +39,7 @@ pub struct Source {
     columns: Vec<usize>,
     schema: SchemaRef,
     merges: bool,
+    filter: Filter,
     /// Scanners take them in turn.
     splits: Arc<[Split]>,
     scanners: usize,
@@ -90,6 +91,7 @@ impl Source {
             statistics: Arc::new(statistics(table.shape(), &segments, &columns, rows)),
             columns,
             merges: selection.merges(),
+            filter,
             scanners: splits.len().min(left.div_ceil(BLOCK_ROWS)).clamp(1, cores),
             splits: splits.into(),
             late_filters: Vec::new(),
@@ -98,12 +100,12 @@ impl Source {
         })
     }
 
-    fn read(&self, Split { mut blocks, keys }: Split, late: &Filter) -> BoxStream<'static, Result<RecordBatch>> {
-        let pruned = blocks.extract_if(.., |block| !late.may_pass(block));
+    fn read(&self, Split { mut blocks, keys }: Split, filter: &Filter) -> BoxStream<'static, Result<RecordBatch>> {
+        let pruned = blocks.extract_if(.., |block| !filter.may_pass(block));
         self.pruned_late.add(pruned.map(|block| block.rows().len()).sum());
         let columns = self.columns.clone();
         if self.merges {
-            return Merge::new(&self.table, blocks, columns, keys.0.clone()).into_stream().boxed();
+            return Merge::new(&self.table, blocks, columns, keys.0.clone(), filter.clone()).into_stream().boxed();
         }
         let read = move |block: Block| {
             let (columns, keys) = (columns.clone(), Arc::clone(&keys));
@@ -117,7 +119,7 @@ impl Source {
     fn refresh(&self, (filter, known): &mut (Filter, u64)) -> Result<()> {
         let generation = self.late_filters.iter().map(snapshot_generation).fold(0, u64::wrapping_add);
         if std::mem::replace(known, generation) != generation {
-            *filter = self.late_filters.iter().try_fold(Filter::default(), |all, late| {
+            *filter = self.late_filters.iter().try_fold(self.filter.clone(), |all, late| {
                 Filter::of(&snapshot_physical_expr(Arc::clone(late))?, self.table.shape(), &self.columns)
                     .map(|one| all.and(one))
             })?;
@@ -128,11 +130,12 @@ impl Source {
 
 impl DataSource for Source {
     fn open(&self, scanner: usize, _: Arc<TaskContext>) -> EngineResult<SendableRecordBatchStream> {
-        let (source, mut late) = (self.clone(), Default::default());
+        let (source, mut latest) = (self.clone(), (self.filter.clone(), 0));
         let rows = MetricBuilder::new(&self.metrics).output_rows(scanner);
         let splits = stream::iter((scanner..self.splits.len()).step_by(self.scanners));
-        let batches = splits
-            .map(move |split| source.refresh(&mut late).map(|()| source.read(source.splits[split].clone(), &late.0)));
+        let batches = splits.map(move |split| {
+            source.refresh(&mut latest).map(|()| source.read(source.splits[split].clone(), &latest.0))
+        });
         let batches = batches.try_flatten().try_filter(|batch| std::future::ready(batch.num_rows() > 0));
         let batches = batches.inspect_ok(move |batch| rows.add(batch.num_rows())).err_into();
         Ok(Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches)))

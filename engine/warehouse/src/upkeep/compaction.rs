@@ -77,14 +77,14 @@ impl Warehouse {
         let table = self.reopen(id).await?;
         let Some(mut inputs) = job.inputs_in(&table.state.partitions) else { return Ok(false) };
         let mut outputs = merge::rewrite(&Folder::new(table.clone(), lease), &inputs).await?;
-        if !job.follow_deletes(&table, &self.reopen(id).await?.state.partitions, &mut inputs, &mut outputs).await? {
+        if !job.follow_deletes(&self.reopen(id).await?, &mut inputs, &mut outputs).await? {
             return Ok(false);
         }
 
         let mut transaction = self.metastore.transaction().await?;
         let mut edit = self.edit(&mut transaction, id).await?;
         if lease.must_give_way(&mut transaction, id).await?
-            || !job.follow_deletes(&table, &edit.partitions, &mut inputs, &mut outputs).await?
+            || !job.follow_deletes(&edit.preview(self), &mut inputs, &mut outputs).await?
         {
             return Ok(false);
         }
@@ -148,11 +148,10 @@ impl Job {
     async fn follow_deletes(
         &self,
         table: &WarehouseTable,
-        partitions: &Partitions,
         inputs: &mut [Arc<Segment>],
         outputs: &mut [Arc<Segment>],
     ) -> Result<bool> {
-        let Some(current) = partitions.0.get(&self.partition).map(|partition| partition.by_file()) else {
+        let Some(current) = table.state.partitions.0.get(&self.partition).map(|partition| partition.by_file()) else {
             return Ok(false);
         };
         let mut gone = Vec::new();

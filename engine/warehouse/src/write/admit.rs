@@ -12,7 +12,7 @@ use crate::shape::{Shape, text_of};
 use crate::{Result, refuse};
 
 /// In bytes, for a STRING column.
-const MAX_STRING_SIZE: usize = 65_533;
+pub const MAX_STRING_SIZE: u32 = 65_533;
 const MAX_PRIMARY_KEY_SIZE: usize = 128;
 
 #[derive(Debug, Default)]
@@ -81,9 +81,7 @@ pub fn fitted(given: &ArrayRef, data_type: &HiveType, zone: Zone, reject: Reject
     if !can_convert(given.data_type(), &to) {
         return refuse(format!("Cannot write {} to a column of type {data_type}", types::name(given.data_type())));
     }
-    // A NULL deep inside a value would go unnoticed.
-    let on_failure = if to.is_nested() { OnFailure::Error } else { OnFailure::Null };
-    let values = Cast { zone, on_failure }.apply(given, &to)?;
+    let values = Cast { zone, on_failure: OnFailure::Null }.apply(given, &to)?;
     let mut fault = |row, what: &str| {
         let shown = || text_of(given, row, zone).ok().flatten().unwrap_or_default();
         reject(row, &|| format!("'{:.100}' {what} {data_type}", shown()));
@@ -94,21 +92,51 @@ pub fn fitted(given: &ArrayRef, data_type: &HiveType, zone: Zone, reject: Reject
             .for_each(|row| fault(row, "is not a valid"));
     }
 
-    let Some(mut texts) = values.as_string_view_opt().cloned() else { return Ok(values) };
-    let limit = match data_type {
-        HiveType::Json => usize::MAX,
-        HiveType::Varchar(limit) | HiveType::Char(limit) => *limit as usize,
-        _ => MAX_STRING_SIZE,
-    };
-    if matches!(data_type, HiveType::Char(_)) {
-        texts = texts.iter().map(|text| text.map(|text| text.trim_end_matches(' '))).collect::<StringViewArray>();
-    }
-    for (row, text) in texts.iter().enumerate().filter_map(|(row, text)| Some((row, text?))) {
-        if text.len() > limit {
-            fault(row, &format!("has {} bytes, over the {limit} of", text.len()));
-        } else if *data_type == HiveType::Json && !is_json(text) {
-            fault(row, "is not valid");
+    let values = match values.as_string_view_opt().filter(|_| matches!(data_type, HiveType::Char(_))) {
+        Some(texts) => {
+            Arc::new(texts.iter().map(|text| Some(text?.trim_end_matches(' '))).collect::<StringViewArray>())
         }
+        None => values,
+    };
+    // All rows are tried together first. In a nested value, a part that does not convert has become NULL.
+    let problem = |start: usize, rows: usize| {
+        let strict = Cast { zone, on_failure: OnFailure::Error };
+        let is_lossy = to.is_nested() && strict.apply(&given.slice(start, rows), &to).is_err();
+        if is_lossy { Some("is not a valid".into()) } else { bad_text(&values.slice(start, rows), data_type) }
+    };
+    if problem(0, values.len()).is_some() {
+        (0..values.len()).for_each(|row| problem(row, 1).into_iter().for_each(|what| fault(row, &what)));
     }
-    Ok(Arc::new(texts))
+    Ok(values)
+}
+
+/// What is wrong with some text in the values, at any depth. The type's name is to follow it.
+fn bad_text(values: &ArrayRef, data_type: &HiveType) -> Option<String> {
+    let items = |all: &ArrayRef, offsets: &[i32]| {
+        all.slice(offsets[0] as usize, (offsets[offsets.len() - 1] - offsets[0]) as usize)
+    };
+    let texts = || values.as_string_view().iter().flatten();
+    let longer_than = |limit| {
+        texts().find(|text| text.len() > limit).map(|text| format!("has {} bytes, over the {limit} of", text.len()))
+    };
+    match data_type {
+        HiveType::String => longer_than(MAX_STRING_SIZE as usize),
+        HiveType::Varchar(limit) | HiveType::Char(limit) => longer_than(*limit as usize),
+        HiveType::Json => texts().any(|text| !is_json(text)).then(|| "is not valid".into()),
+        HiveType::Array(item) => {
+            bad_text(&items(values.as_list::<i32>().values(), values.as_list::<i32>().offsets()), item)
+        }
+        HiveType::Map(key, value) => {
+            let map = values.as_map();
+            bad_text(&items(map.keys(), map.offsets()), key)
+                .or_else(|| bad_text(&items(map.values(), map.offsets()), value))
+        }
+        HiveType::Struct(fields) => values
+            .as_struct()
+            .columns()
+            .iter()
+            .zip(fields)
+            .find_map(|(values, field)| bad_text(values, &field.data_type)),
+        _ => None,
+    }
 }

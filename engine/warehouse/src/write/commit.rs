@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use skep_metastore::Transaction;
-use skep_metastore::warehouse::{KeyModel, Scheme, now};
+use skep_metastore::warehouse::{KeyModel, now};
 
 use super::{Mode, Staged, Write};
 use crate::partition::{Partition, Partitions};
@@ -28,13 +28,13 @@ impl Write {
                 KeyModel::Primary => among(table, segments).await?,
             }
         }
-        let mut searched = self.supersede(&table.state.partitions, staged).await?;
+        let mut searched = self.supersede(table, staged).await?;
         for _ in 0..MAX_SEARCHES {
             if searched + staged.rows as u64 <= ROWS_SEARCHED_IN_TRANSACTION || searched == 0 {
                 break;
             }
             let now = table.warehouse.reopen(&table.table().id).await?;
-            searched = self.supersede(&now.state.partitions, staged).await?;
+            searched = self.supersede(&now, staged).await?;
         }
         Ok(())
     }
@@ -55,11 +55,12 @@ impl Write {
     }
 
     /// Marks the rows that an upsert replaces, in the segments that it has not searched yet. Says how many they hold.
-    async fn supersede(&self, partitions: &Partitions, staged: &mut Staged) -> Result<u64> {
+    async fn supersede(&self, table: &WarehouseTable, staged: &mut Staged) -> Result<u64> {
         if self.shape().model() != KeyModel::Primary || !matches!(self.options.mode, Mode::Append) {
             return Ok(0);
         }
-        let (current, mut rows) = (self.current(partitions, staged.segments.keys().map(|tablet| tablet.target))?, 0);
+        let (current, mut rows) =
+            (self.current(&table.state.partitions, staged.segments.keys().map(|tablet| tablet.target))?, 0);
         for (tablet, newer) in staged.segments.clone() {
             let Some(partition) = &current[&tablet.target] else { continue };
             let older = partition
@@ -67,7 +68,7 @@ impl Write {
                 .iter()
                 .filter(|segment| !staged.searched.contains(&segment.record.file));
             let older = older.cloned().collect_vec();
-            for (segment, found) in older.iter().zip(superseded(&self.folder.table, &older, &newer).await?) {
+            for (segment, found) in older.iter().zip(superseded(table, &older, &newer).await?) {
                 rows += segment.live_rows();
                 staged.searched.insert(segment.record.file.clone());
                 staged.delete(partition.id, segment.record.file.clone(), found);
@@ -122,7 +123,7 @@ impl Write {
             return Err(Error::Conflict(self.table().name.clone()));
         }
         lease.redeem(transaction).await?;
-        self.supersede(&edit.partitions, &mut staged).await?;
+        self.supersede(&edit.preview(&self.folder.table.warehouse), &mut staged).await?;
         let mut targets: BTreeSet<_> = staged.segments.keys().map(|tablet| tablet.target).collect();
         let (overwrites, is_named) =
             (matches!(self.options.mode, Mode::Overwrite { .. }), self.options.partitions.is_some());
@@ -133,7 +134,7 @@ impl Write {
 
         let mut changed: BTreeSet<_> = ids.values().chain(staged.deleted.keys()).copied().collect();
         if let Mode::Overwrite { is_dynamic, .. } = self.options.mode {
-            if !is_named && (!is_dynamic || self.shape().layout().partitioning == Scheme::None) {
+            if !is_named && !is_dynamic {
                 changed.extend(edit.partitions.of_kind(false).map(|partition| partition.id));
             }
             let twins: HashMap<_, _> = changed.iter().filter_map(|id| Some((*id, edit.renew(*id)?))).collect();

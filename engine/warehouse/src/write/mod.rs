@@ -21,9 +21,9 @@ use roaring::RoaringBitmap;
 use skep_dialect::warehouse::PartitionNames;
 use skep_functions::Zone;
 use skep_metastore::Table;
-use skep_metastore::warehouse::KeyModel;
+use skep_metastore::warehouse::{KeyModel, Scheme};
 
-pub use admit::fitted;
+pub use admit::{MAX_STRING_SIZE, fitted};
 use admit::{Rejects, admit};
 use router::{Router, Tablet};
 
@@ -111,7 +111,10 @@ struct Buffer {
 }
 
 impl Write {
-    pub fn new(table: &WarehouseTable, lease: &Lease, options: WriteOptions) -> Result<Self> {
+    pub fn new(table: &WarehouseTable, lease: &Lease, mut options: WriteOptions) -> Result<Self> {
+        if let Mode::Overwrite { is_dynamic, .. } = &mut options.mode {
+            *is_dynamic &= table.shape().layout().partitioning != Scheme::None;
+        }
         let router = Mutex::new(Router::new(table, options.partitions.as_ref())?);
         Ok(Self { folder: Folder::new(table.clone(), lease), options, router })
     }

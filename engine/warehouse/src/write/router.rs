@@ -90,7 +90,7 @@ impl Router {
         self.targets.push(partition);
     }
 
-    /// `None` for a time that no slice holds: one before the year 1, or one that a change of the clocks leaves out.
+    /// `None` for a time that no slice holds: one that a change of the clocks leaves out.
     fn create(&mut self, batch: &RecordBatch, row: usize, key: &[u8]) -> Result<Option<usize>> {
         if self.new_targets().len() >= MAX_NEW_PARTITIONS {
             return Err(Error::Failed(format!(

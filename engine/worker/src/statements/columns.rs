@@ -42,6 +42,14 @@ impl Run {
         change: ColumnAlteration,
         Matching { by_name, by_position }: Matching,
     ) -> Result<()> {
+        let has_traits = match &change {
+            ColumnAlteration::Add(columns) => columns.iter().any(|(column, _)| column.traits != Default::default()),
+            ColumnAlteration::Change(change) => change.traits != Default::default(),
+            _ => false,
+        };
+        if has_traits {
+            return Err(needs_warehouse_table(name, "constraints and defaults on columns"));
+        }
         if let ColumnAlteration::Change(change) = &change
             && let Some(column) = described_only(table, change)
         {
@@ -54,10 +62,7 @@ impl Run {
         let mut shifts = false;
         match change {
             ColumnAlteration::Add(columns) => {
-                for (warehouse::Column { definition: column, traits }, place) in columns {
-                    if traits != Default::default() {
-                        return Err(needs_warehouse_table(name, "constraints and defaults on columns"));
-                    }
+                for (warehouse::Column { definition: column, .. }, place) in columns {
                     shifts |=
                         insert(table, stored_column(column)?, place, table.columns.len())? + 1 < table.columns.len();
                 }

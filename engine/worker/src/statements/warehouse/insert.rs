@@ -2,7 +2,7 @@
 
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use skep_dialect::warehouse::PartitionNames;
-use skep_dialect::{HiveType, Insert, Overwrite};
+use skep_dialect::{HiveType, Insert, Overwrite, Target};
 use skep_functions::{Typed, can_convert};
 use skep_hive::column_type;
 use skep_metastore::{Column, Table};
@@ -26,10 +26,7 @@ impl Run {
         let mut writings = Vec::<Writing>::new();
         for (insert, table) in inserts {
             let writing = self.plan_for_tablets(insert, table).await?;
-            let overwrites = |writing: &Writing| matches!(writing.options.mode, Mode::Overwrite { .. });
-            let is_same = |other: &&Writing| other.table.table().id == writing.table.table().id;
-            let is_whole = |writing: &Writing| writing.options.partitions.is_none() && overwrites(writing);
-            if writings.iter().filter(is_same).any(|other| is_whole(other) || is_whole(&writing)) {
+            if writings.iter().any(|other| clash(other, &writing)) {
                 return Err(Error::Invalid(format!(
                     "Two INSERTs write to {}, and one overwrites it",
                     writing.table.table().name
@@ -50,8 +47,10 @@ impl Run {
             [] => table.definition.columns.iter().collect(),
             names => names.iter().map(|name| column_named(table, name)).collect::<Result<Vec<_>>>()?,
         };
-        query.defaults =
-            filled.iter().map(|column| default_of(column, scope.functions())).collect::<skep_warehouse::Result<_>>()?;
+        let to_target = |column: &&Column| {
+            Ok(Target { data_type: column_type(column)?, default: default_of(column, scope.functions())? })
+        };
+        query.targets = filled.iter().map(to_target).collect::<Result<_>>()?;
 
         let plan = self.plan(query).await?.plan;
         let given = columns_of(&plan);
@@ -87,6 +86,16 @@ impl Run {
         let (rows, options) = (projected(plan, values)?, self.write_options(mode, named)?);
         Ok(Writing { table: target, destination: Destination::Existing, rows, options, label })
     }
+}
+
+/// Whether one could replace the other's rows.
+fn clash(a: &Writing, b: &Writing) -> bool {
+    let are_apart = match (&a.options.partitions, &b.options.partitions) {
+        (Some(a), Some(b)) => a.names.iter().all(|name| !b.names.contains(name)),
+        _ => false,
+    };
+    let overwrites = |writing: &Writing| matches!(writing.options.mode, Mode::Overwrite { .. });
+    a.table.table().id == b.table.table().id && !are_apart && (overwrites(a) || overwrites(b))
 }
 
 pub fn column_named<'a>(table: &'a Table, name: &str) -> Result<&'a Column> {
