@@ -5,6 +5,25 @@ from dataclasses import dataclass, field
 from bench.memory import Memory
 
 
+@dataclass(frozen=True)
+class Comparison:
+    label: str
+    baseline: float
+    seconds: float
+
+
+@dataclass
+class WarehouseFigures:
+    tpch_load: float
+    # By query: on the Parquet files, and on warehouse tables in the first run and the warm ones.
+    tpch_files: dict[int, float]
+    tpch_first: dict[int, float]
+    tpch_warm: dict[int, float]
+    memory_after_tpch: Memory
+    lookups: list[Comparison]
+    small_inserts: list[Comparison]
+
+
 @dataclass
 class Figures:
     """Times are in seconds. What was not measured is None, or empty."""
@@ -18,6 +37,7 @@ class Figures:
     new_user: float | None = None
     # By label.
     catalog: dict[str, float] = field(default_factory=dict)
+    warehouse: WarehouseFigures | None = None
     idle_worker: int | None = None
     memory_after: Memory | None = None
     memory_with_sessions: Memory | None = None

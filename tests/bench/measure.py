@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from statistics import median
 
-from bench import catalog, memory
-from bench.figures import Figures
+from bench import catalog, memory, warehouse
+from bench.figures import Figures, WarehouseFigures
 from bench.memory import Memory
 from bench.options import Options
 from peers import jdbc, tpch
@@ -19,6 +19,7 @@ Serve = Callable[[], AbstractContextManager[Server]]
 # Past the count at which HotSpot fully compiles a method, and short of running out of local ports.
 WARM_UP_ROUNDS = 20_000
 NEW_USERS = 15
+KEY_MODELS = ["DUPLICATE", "AGGREGATE", "UNIQUE", "PRIMARY"]
 FETCH_QUERY = "SELECT id, id * 2 AS twice, CAST(id AS STRING) AS label FROM range({rows})"
 
 
@@ -40,7 +41,8 @@ def measure(name: str, serve: Serve, options: Options) -> Figures:
             elif "start" in options.rows:
                 warm_up(sessions, options.warm_up)
             if wanted("tpch"):
-                figures.tpch_first, figures.tpch_warm = tpch_times(connection, options)
+                data = attached(connection, options)
+                figures.tpch_first, figures.tpch_warm = tpch_times(connection, data, options)
             figures.memory_after = memory.current(server)
 
             # These two are about the gateway, which Spark has no counterpart to.
@@ -57,6 +59,9 @@ def measure(name: str, serve: Serve, options: Options) -> Figures:
         if name == "skep" and wanted("catalog"):
             with serve() as server, client.connect(server.url()) as connection:
                 figures.catalog = catalog.listing(connection) | catalog.planning(connection)
+
+        if name == "skep" and wanted("warehouse"):
+            figures.warehouse = warehouse_figures(client, serve, options)
 
         # Last, when the client is warm and the server's files are in the page cache.
         if wanted("start"):
@@ -76,15 +81,19 @@ def warm_up(run: Callable[[int], list[float]], seconds: float) -> None:
         rounds += len(run(20))
 
 
-def tpch_times(
-    connection: jdbc.Connection, options: Options
-) -> tuple[dict[int, float], dict[int, float]]:
-    """Each query's time in the first run, and its median over the later runs."""
+def attached(connection: jdbc.Connection, options: Options) -> tpch.Dataset:
     data = tpch.dataset(options.scale)
-    # Computing the answers reads the files, so neither server meets a cold disk.
-    numbers = list(data.answers)
     for statement in data.attach_statements():
         connection.query(statement)
+    return data
+
+
+def tpch_times(
+    connection: jdbc.Connection, data: tpch.Dataset, options: Options
+) -> tuple[dict[int, float], dict[int, float]]:
+    """Each query's time in the first run, and its median over the later runs."""
+    # Computing the answers reads the files, so neither server meets a cold disk.
+    numbers = list(data.answers)
 
     def checked_time(number: int) -> float:
         result = connection.query(data.queries[number])
@@ -93,6 +102,21 @@ def tpch_times(
 
     first, *warm = [{n: checked_time(n) for n in numbers} for _ in range(1 + options.warm_runs)]
     return first, {n: median(run[n] for run in warm) for n in numbers}
+
+
+def warehouse_figures(client: jdbc.Client, serve: Serve, options: Options) -> WarehouseFigures:
+    with serve() as server, client.connect(server.url()) as connection:
+        data = attached(connection, options)
+        _, files = tpch_times(connection, data, options)
+        load = warehouse.load_tpch(connection, data)
+        first, warm = tpch_times(connection, data, options)
+        used = memory.current(server)
+    with serve() as server, client.connect(server.url()) as connection:
+        lookups = warehouse.lookups(connection, options)
+        inserts = [
+            row for model in KEY_MODELS for row in warehouse.small_inserts(connection, model)
+        ]
+    return WarehouseFigures(load, files, first, warm, used, lookups, inserts)
 
 
 def hold_sessions(client: jdbc.Client, server: Server, count: int) -> Memory:

@@ -7,7 +7,7 @@ from pathlib import Path
 from peers import hive
 
 SERVERS = ["skep", "spark"]
-ROWS = ["start", "select", "connect", "tpch", "sessions", "fetch", "users", "catalog"]
+ROWS = ["start", "select", "connect", "tpch", "sessions", "fetch", "users", "catalog", "warehouse"]
 
 
 @dataclass(frozen=True)

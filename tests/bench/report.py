@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from bench.figures import Figures
+from bench.figures import Comparison, Figures, WarehouseFigures
 from bench.memory import Memory
 from bench.options import Options
 from peers.spark import TUNING
@@ -26,9 +26,39 @@ def render(spark: Figures, skep: Figures, options: Options, binary: Path | None)
         table(["Resident memory", *header, "Skep's workers"], memory_rows(spark, skep, options)),
         table(["TPC-H, first run", *header], query_rows(spark.tpch_first, skep.tpch_first)),
         table(["TPC-H, warm", *header], query_rows(spark.tpch_warm, skep.tpch_warm)),
+        *(warehouse_tables(skep.warehouse, options) if skep.warehouse else []),
         "\n".join(f"- {line}" for line in conditions(options, binary)),
     ]
     return "\n\n".join(filter(None, sections))
+
+
+def warehouse_tables(figures: WarehouseFigures, options: Options) -> list[str]:
+    suite, files = f"TPC-H scale {options.scale:g}", sum(figures.tpch_files.values())
+    compared = [
+        Comparison(f"{suite}, first run", files, sum(figures.tpch_first.values())),
+        Comparison(f"{suite}, warm", files, sum(figures.tpch_warm.values())),
+        *figures.lookups,
+    ]
+    rows = [time_row(f"{suite}, load and compact", None, figures.tpch_load)]
+    rows += [time_row(row.label, row.baseline, row.seconds) for row in compared]
+    rows += [
+        ["workers' memory after TPC-H", ABSENT, size(figures.memory_after_tpch.workers), ABSENT]
+    ]
+    slowdowns = [
+        [
+            row.label,
+            duration(row.baseline),
+            duration(row.seconds),
+            f"{row.seconds / row.baseline:.2f}x",
+        ]
+        for row in figures.small_inserts
+    ]
+    header = ["Skep on Parquet files", "Skep on warehouse tables", "Ratio"]
+    return [
+        table(["Warehouse", *header], rows),
+        table(["Small inserts", "Loaded at once", "Loaded bit by bit", "Slowdown"], slowdowns),
+        table(["TPC-H, warm", *header], query_rows(figures.tpch_files, figures.tpch_warm)),
+    ]
 
 
 def time_rows(spark: Figures, skep: Figures, options: Options) -> Iterator[Row]:
@@ -83,7 +113,7 @@ def conditions(options: Options, binary: Path | None) -> Iterator[str]:
     if "spark" in options.servers:
         settings = ", ".join(f"`{key}={value}`" for key, value in TUNING.items())
         yield f"Spark {version('pyspark')}: {settings}"
-    yield f"Rows run: {', '.join(options.rows)}. All but start, users and catalog share a server"
+    yield f"Rows run: {', '.join(options.rows)}. Those from select to fetch share a server"
     yield (
         f"Medians of {options.starts} starts on fresh state, of {options.repeats} rounds after up"
         f" to {options.warm_up:g} s of warm-up, and of {options.warm_runs} warm runs of each query"
