@@ -9,6 +9,7 @@ mod join_graph;
 mod join_order;
 mod key_filters;
 mod lineage;
+mod lookup;
 mod pushdown;
 mod selectivity;
 
@@ -18,6 +19,8 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
+
+pub use lookup::{for_lookups, scan_of_lookup};
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;

@@ -4,15 +4,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use datafusion::datasource::source_as_provider;
 use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionConfig;
 use skep_hive::Storage;
 use skep_idl::link::Setup;
 use skep_metastore::{Address, Location, Metastore};
 use skep_store::{Settings, Stores};
-use skep_warehouse::Warehouse;
+use skep_warehouse::{Selection, Warehouse};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -30,6 +32,7 @@ pub struct Engine {
     pub product_version: String,
     /// Holds no tables and no functions, which our planner resolves, so it is cheap to copy.
     datafusion: SessionState,
+    for_lookups: SessionState,
 }
 
 impl Engine {
@@ -53,6 +56,7 @@ impl Engine {
         let datafusion = SessionStateBuilder::new().with_config(config).with_runtime_env(storage.runtime());
         // The binder has made every cast, and DataFusion's own rules for them are not Spark's.
         let datafusion = datafusion.with_analyzer_rules(Vec::new());
+        let datafusion = datafusion.with_physical_optimizer_rules(skep_optimizer::rules()).build();
 
         Ok(Self {
             scratch: storage.scratch_folder(),
@@ -62,13 +66,16 @@ impl Engine {
             places: Semaphore::new(setup.max_running_statements as usize),
             max_spool_size: setup.max_spool_size as u64,
             product_version: setup.product_version.clone(),
-            datafusion: datafusion.with_physical_optimizer_rules(skep_optimizer::rules()).build(),
+            for_lookups: skep_optimizer::for_lookups(&datafusion),
+            datafusion,
         })
     }
 
-    /// DataFusion's state for one statement. `current_timestamp` is the time of this call.
-    pub fn datafusion(&self) -> SessionState {
-        let mut state = self.datafusion.clone();
+    /// DataFusion's state for one plan. `current_timestamp` is the time of this call.
+    pub fn datafusion(&self, plan: &LogicalPlan) -> SessionState {
+        let table = skep_optimizer::scan_of_lookup(plan).and_then(|scan| source_as_provider(&scan.source).ok());
+        let is_lookup = table.is_some_and(|table| table.is::<Selection>());
+        let mut state = if is_lookup { &self.for_lookups } else { &self.datafusion }.clone();
         state.mark_start_execution();
         state
     }

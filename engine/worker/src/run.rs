@@ -73,7 +73,7 @@ impl Run {
 
     /// Optimizes a plan and readies it to run as part of this operation.
     pub async fn prepare(&self, plan: &LogicalPlan) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
-        let state = self.engine.datafusion();
+        let state = self.engine.datafusion(plan);
         let plan = self.operation.unless_stopped(state.create_physical_plan(plan)).await??;
         self.operation.log(format!("Planned in {}", self.operation.elapsed()));
         Ok((watch(plan, &self.operation.meter, &self.operation.stop)?, state.task_ctx()))

@@ -29,7 +29,7 @@ impl Run {
     pub(super) async fn explain(&self, mode: ExplainMode, query: Query) -> Result<Outcome> {
         let _place = self.admit().await?;
         let Planned { plan, .. } = self.plan(query).await?;
-        let state = self.engine.datafusion();
+        let state = self.engine.datafusion(&plan);
         let optimized = state.optimize(&plan)?;
         let physical = state.query_planner().create_physical_plan(&optimized, &state).await?;
 
