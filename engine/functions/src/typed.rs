@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::{Column, Result, ScalarValue};
 use datafusion::logical_expr::Expr;
@@ -49,6 +49,15 @@ impl Typed {
             return self;
         }
         Kernel::new("one_zero", self.data_type.clone(), |batch: &Batch| one_zero(&batch.column(0)?)).call([self])
+    }
+
+    /// The same value, of which DataFusion can prove nothing: not that it is constant, sorted or equal to another.
+    pub fn opaque(self) -> Self {
+        // Any function of constants counts as one, but a function of nothing does not.
+        let unknown =
+            Kernel::new("unknown", DataType::Null, |batch: &Batch| Ok(new_null_array(batch.returns, batch.rows)));
+        Kernel::new("opaque", self.data_type.clone(), |batch: &Batch| batch.column(0))
+            .call([self, unknown.with_volatility(true).call([])])
     }
 
     /// The expression's value, if it is the same for every row.

@@ -77,12 +77,12 @@ class Cluster:
         until(lambda: not file.exists())
 
     @contextmanager
-    def frozen_in(self, user, write):
+    def frozen_in(self, user, write, settings=None):
         """Starts a long write, and stops its worker from its first file until the block ends."""
         worker, before = self.worker_of(user), self.files()
         bystander = self.connect("bystander")
         bystander.run("SELECT 1")
-        operation = self.connect(user).start(write)
+        operation = self.connect(user).start(write, confOverlay=settings)
         until(lambda: self.files() - before)
         try:
             while not _freeze_outside_the_catalog(worker, bystander):

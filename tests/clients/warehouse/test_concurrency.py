@@ -275,6 +275,33 @@ def test_a_load_is_unharmed_if_another_partition_goes(start_cluster):
     assert other.value("SELECT count(*) FROM t") == LONG_LOAD_ROWS + 1
 
 
+def test_an_upsert_commits_across_changes_to_the_columns(start_cluster):
+    cluster = start_cluster(EARLY_FILES)
+    other = cluster.connect("bob")
+    other.run("CREATE TABLE t (k INT, old INT) PRIMARY KEY (k) DISTRIBUTED BY HASH (k) BUCKETS 1")
+    with cluster.frozen_in("alice", "INSERT INTO t SELECT id, 1 FROM range(120000)") as load:
+        other.run(
+            "ALTER TABLE t MODIFY COLUMN k BIGINT",
+            "ALTER TABLE t ADD COLUMN new INT DEFAULT '7'",
+            "ALTER TABLE t DROP COLUMN old",
+            f"INSERT INTO t VALUES (0, 0), ({2**32 + 1}, 0)",
+        )
+    assert load.wait().operationState == FINISHED
+    assert other.rows("SELECT count(*), sum(new) FROM t") == [(120001, 120000 * 7)]
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_an_overwrite_from_its_own_table_loses_no_row_written_meanwhile(start_cluster, is_dynamic):
+    cluster = start_cluster(EARLY_FILES)
+    other = cluster.connect("bob")
+    other.run("CREATE TABLE t ENGINE = OLAP AS SELECT id FROM range(200000)")
+    settings = {"dynamic_overwrite": str(is_dynamic)}
+    with cluster.frozen_in("alice", "INSERT OVERWRITE t SELECT id + 1 FROM t", settings) as load:
+        other.run("INSERT INTO t VALUES (-10)")
+    assert load.wait().operationState == FINISHED
+    assert other.rows("SELECT count(*), min(id) FROM t") == [(200001, -9)]
+
+
 def test_a_cancelled_overwrite_keeps_the_old_rows_and_leaves_no_files(start_cluster):
     # It is not the lease's expiry that removes the files.
     cluster = start_cluster(EARLY_FILES | {"warehouse.lease_timeout": "1h"})

@@ -175,6 +175,9 @@ impl Binder<'_> {
         // DataFusion puts `-0.0` in the group of `0.0`, but not inside an array or a struct.
         let nested = groups.keys.iter().zip(&own).filter(|((key, _), _)| key.data_type.is_nested());
         rows.replace_columns(nested.map(|((_, key), column)| (column.clone(), key.clone().with_one_zero().expr)))?;
+        // It also takes what it knows of a key to hold for the groups, although a set that lacks the key makes it NULL.
+        let nullable = groups.keys.iter().zip(&own).filter(|_| groups.sets.is_some());
+        rows.replace_columns(nullable.map(|((_, key), column)| (column.clone(), key.clone().opaque().expr)))?;
 
         let always = self.correlation_keys(rows)?;
         let with_always =
