@@ -120,7 +120,7 @@ settings! {
     /// How much of a result is kept on disk after it has been read, so that FETCH_FIRST can return to its start.
     "worker.max_spool_size" max_spool_size: ByteSize = "1GiB",
 
-    /// The folder or s3:// or hdfs:// URI for the files of new warehouse tables. With none, they are in the data folder.
+    /// The folder or s3:// or hdfs:// URI for new warehouse tables. With none, their files are in the data folder.
     "warehouse.location" warehouse_location: Option<String> = "",
     /// The memory for one worker's cache of decoded pages. "auto" is a quarter of worker.memory_limit, on top of it.
     "warehouse.cache_size" cache_size: Auto<ByteSize> = "auto",

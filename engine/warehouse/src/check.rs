@@ -55,7 +55,7 @@ impl Warehouse {
 
     async fn strays(self: &Arc<Self>, table: &WarehouseTable) -> Result<Vec<String>> {
         let (id, location) = (&table.table().id, &table.shape().tablets.location);
-        // Listed first: a file is in the catalog, as a segment, a lease's or garbage, from before it is made until it is gone.
+        // Listed first, since the catalog knows a file from before it is made until it is gone.
         let files =
             self.stores
                 .list(&self.stores.unchecked(location)?, |name| {

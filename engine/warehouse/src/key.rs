@@ -246,7 +246,9 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(Config {
+            cases: 2000, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Config::default()
+        })]
 
         #[test]
         fn keys_sort_as_their_rows_do(a in rows(), b in rows()) {

@@ -1,7 +1,7 @@
 //! The resident worker: serves TCLIService to its gateway, runs operations and spools their results.
 //!
-//! One thread serves the link and never computes, so status and cancel calls are answered, and leases are renewed, while
-//! every core is busy.
+//! One thread serves the link and never computes, so status and cancel calls are answered, and leases are renewed,
+//! while every core is busy.
 //! Each operation has a thread of its own, with a stack deep enough for any statement, which plans it and collects its
 //! rows. The query's operators run on a pool with a thread for each core.
 //!

@@ -31,11 +31,10 @@ pub const FUNCTIONS: &[Definition] = &[
             Bitmap::from_iter(bytes.map(|bytes| standard_murmur3(MURMUR_SEED, bytes).into()))
         })
     }),
-    define(
-        "bitmap_hash64(text)",
-        "The set of the text's 64-bit hash. Empty for NULL.",
-        |call| rows!(as_bytes(call)?; |bytes: Option<&[u8]>| Bitmap::from_iter(bytes.map(|bytes| XxHash64::oneshot(0, bytes)))),
-    ),
+    define("bitmap_hash64(text)", "The set of the text's 64-bit hash. Empty for NULL.", |call| {
+        let hash = |bytes: &[u8]| XxHash64::oneshot(0, bytes);
+        rows!(as_bytes(call)?; |bytes: Option<&[u8]>| Bitmap::from_iter(bytes.map(hash)))
+    }),
     define("bitmap_empty()", "The empty set.", |_| {
         Ok(Typed::literal(ScalarValue::LargeBinary(Some(Bitmap::default().to_bytes()))))
     }),

@@ -145,7 +145,7 @@ impl Draft {
     ) -> Result<()> {
         let at = position(&self.columns, &old_name)?;
         let mut column = self.columns.remove(at);
-        if traits.is_required > column.traits.is_required
+        if (traits.is_required && !column.traits.is_required)
             || traits.aggregation.is_some_and(|new| Some(new) != column.traits.aggregation)
         {
             return refuse(format!("Not supported: making {old_name} NOT NULL, or changing its aggregation"));

@@ -25,8 +25,9 @@ impl Warehouse {
 
         let grace = self.settings.grace_time.as_millis() as i64;
         let is_read = |garbage: &Garbage| {
-            leases.iter().any(|lease| {
-                matches!(&lease.purpose, Purpose::Read { table, revision } if *table == garbage.table && *revision < garbage.revision)
+            leases.iter().any(|lease| match &lease.purpose {
+                Purpose::Read { table, revision } => *table == garbage.table && *revision < garbage.revision,
+                _ => false,
             })
         };
         let (free, kept): (Vec<_>, Vec<_>) =

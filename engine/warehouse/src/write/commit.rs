@@ -98,7 +98,8 @@ impl Write {
             };
             if found.map_or(place < router.existing, |found| !is_same(found)) {
                 return Err(Error::Failed(format!(
-                    "The partition {} of {} was replaced, truncated or dropped while the statement ran, so nothing was written",
+                    "The partition {} of {} was replaced, truncated or dropped while the statement ran, so nothing \
+                     was written",
                     target.name(self.shape()),
                     self.shape().table.name
                 )));
