@@ -31,8 +31,8 @@ def table(session, tmp_path, request):
     return name
 
 
-def overwrite(table, run):
-    return f"INSERT OVERWRITE TABLE {table} SELECT {run}, id FROM range({PARTITIONS})"
+def overwrite(table, run, partitions=PARTITIONS):
+    return f"INSERT OVERWRITE TABLE {table} SELECT {run}, id FROM range({partitions})"
 
 
 def tree(root):
@@ -96,7 +96,7 @@ def test_a_write_that_is_killed_while_it_publishes_is_finished(server, session, 
     first, halfway = tmp_path / "k=0", 0
     for run in range(1, 6):
         old, workers = set(first.iterdir()), server.workers()
-        operation = session.start(overwrite(table, run).replace(str(PARTITIONS), "1500"))
+        operation = session.start(overwrite(table, run, 1500))
         with ThreadPoolExecutor(1) as pool:
             ending = pool.submit(operation.wait)
             while set(first.iterdir()) == old and not ending.done():
