@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
+use datafusion::common::HashSet;
 use roaring::RoaringBitmap;
 
 use crate::cache::Caching;
@@ -47,8 +48,9 @@ pub async fn superseded(
         let mut entries: Vec<_> =
             pages.iter().flat_map(|(keys, addresses)| keys.iter().zip(addresses.values())).collect();
         entries.sort();
+        let present = entries.iter().map(|(key, _)| *key).collect();
         for file in &probed {
-            probe(file, &entries, |held, probed| {
+            probe(file, &entries, &present, |held, probed| {
                 let (segment, row) = split_address(if holds_older { held } else { probed });
                 found[segment].insert(row);
             })
@@ -58,8 +60,14 @@ pub async fn superseded(
     Ok(found)
 }
 
-/// Calls `meet` with the addresses of each entry and row that have one key.
-async fn probe(file: &Arc<Opened>, entries: &[(&[u8], &i64)], mut meet: impl FnMut(i64, i64)) -> Result<()> {
+/// Calls `meet` with the addresses of each entry and row that have one key. `present` has the same keys as
+/// the sorted entries, and is far quicker to miss.
+async fn probe(
+    file: &Arc<Opened>,
+    entries: &[(&[u8], &i64)],
+    present: &HashSet<&[u8]>,
+    mut meet: impl FnMut(i64, i64),
+) -> Result<()> {
     let bloom = file.bloom_on(&file.shape().key).await?;
     for block in file.blocks().collect::<Vec<_>>() {
         let (low, high) = key_bounds(&block);
@@ -70,7 +78,7 @@ async fn probe(file: &Arc<Opened>, entries: &[(&[u8], &i64)], mut meet: impl FnM
             continue;
         }
         let (keys, addresses) = keys_of(&block).await?;
-        for (key, address) in keys.iter().zip(addresses.values()) {
+        for (key, address) in keys.iter().zip(addresses.values()).filter(|(key, _)| present.contains(key)) {
             let equal =
                 near[near.partition_point(|(other, _)| *other < key)..].iter().take_while(|(other, _)| *other == key);
             equal.for_each(|(_, held)| meet(**held, *address));
