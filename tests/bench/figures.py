@@ -15,8 +15,9 @@ class Comparison:
 @dataclass
 class WarehouseFigures:
     tpch_load: float
-    # By query: on the Parquet files, and on warehouse tables in the first run and the warm ones.
-    tpch_files: dict[int, float]
+    # By query, in the first run and the warm ones: on the Parquet files, then on warehouse tables.
+    files_first: dict[int, float]
+    files_warm: dict[int, float]
     tpch_first: dict[int, float]
     tpch_warm: dict[int, float]
     memory_after_tpch: Memory

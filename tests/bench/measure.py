@@ -107,7 +107,7 @@ def tpch_times(
 def warehouse_figures(client: jdbc.Client, serve: Serve, options: Options) -> WarehouseFigures:
     with serve() as server, client.connect(server.url()) as connection:
         data = attached(connection, options)
-        _, files = tpch_times(connection, data, options)
+        files = tpch_times(connection, data, options)
         load = warehouse.load_tpch(connection, data)
         first, warm = tpch_times(connection, data, options)
         used = memory.current(server)
@@ -116,7 +116,7 @@ def warehouse_figures(client: jdbc.Client, serve: Serve, options: Options) -> Wa
         inserts = [
             row for model in KEY_MODELS for row in warehouse.small_inserts(connection, model)
         ]
-    return WarehouseFigures(load, files, first, warm, used, lookups, inserts)
+    return WarehouseFigures(load, *files, first, warm, used, lookups, inserts)
 
 
 def hold_sessions(client: jdbc.Client, server: Server, count: int) -> Memory:

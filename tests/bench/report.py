@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from bench.figures import Comparison, Figures, WarehouseFigures
+from bench.figures import Figures, WarehouseFigures
 from bench.memory import Memory
 from bench.options import Options
 from peers.spark import TUNING
@@ -33,14 +33,13 @@ def render(spark: Figures, skep: Figures, options: Options, binary: Path | None)
 
 
 def warehouse_tables(figures: WarehouseFigures, options: Options) -> list[str]:
-    suite, files = f"TPC-H scale {options.scale:g}", sum(figures.tpch_files.values())
-    compared = [
-        Comparison(f"{suite}, first run", files, sum(figures.tpch_first.values())),
-        Comparison(f"{suite}, warm", files, sum(figures.tpch_warm.values())),
-        *figures.lookups,
+    suite = f"TPC-H scale {options.scale:g}"
+    rows = [
+        time_row(f"{suite}, load and compact", None, figures.tpch_load),
+        time_row(f"{suite}, first run", total(figures.files_first), total(figures.tpch_first)),
+        time_row(f"{suite}, warm", total(figures.files_warm), total(figures.tpch_warm)),
     ]
-    rows = [time_row(f"{suite}, load and compact", None, figures.tpch_load)]
-    rows += [time_row(row.label, row.baseline, row.seconds) for row in compared]
+    rows += [time_row(row.label, row.baseline, row.seconds) for row in figures.lookups]
     rows += [
         ["workers' memory after TPC-H", ABSENT, size(figures.memory_after_tpch.workers), ABSENT]
     ]
@@ -57,7 +56,7 @@ def warehouse_tables(figures: WarehouseFigures, options: Options) -> list[str]:
     return [
         table(["Warehouse", *header], rows),
         table(["Small inserts", "Loaded at once", "Loaded bit by bit", "Slowdown"], slowdowns),
-        table(["TPC-H, warm", *header], query_rows(figures.tpch_files, figures.tpch_warm)),
+        table(["TPC-H, warm", *header], query_rows(figures.files_warm, figures.tpch_warm)),
     ]
 
 
