@@ -18,7 +18,9 @@ pub fn kept_location(name: &TableName) -> Location {
 }
 
 pub fn database_location(database: &str) -> Location {
-    Location::Managed(Path::new("warehouse").join(format!("{database}.db")))
+    // The longest names do not fit one folder's, which has at most 255 bytes.
+    let (outer, inner) = database.split_at_checked(128).filter(|_| database.len() > 252).unwrap_or(("", database));
+    Location::Managed(Path::new("warehouse").join(outer).join(format!("{inner}.db")))
 }
 
 pub fn staging_folder(write: &IntentId) -> String {

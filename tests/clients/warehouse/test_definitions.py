@@ -1,6 +1,7 @@
 """What clients are told of warehouse tables."""
 
 import pytest
+from protocol.client import refused
 
 DEFINITIONS = [
     r"""(`a b` INT COMMENT 'say "\\" \t${x}', s STRING DEFAULT 'it\'s', f DOUBLE)
@@ -89,3 +90,19 @@ def test_jdbc_sees_the_types_and_the_primary_key(jdbc_client, skep, create_datab
         assert [key[3:5] for key in keys] == [["id", 1], ["at", 2]]
         columns = metadata.getColumns(None, database, "t", "%").rows()
         assert [column[17] for column in columns] == ["NO", "NO", "NO", "YES", "YES"]
+
+
+@pytest.mark.parametrize("length", [252, 253, 256])
+def test_a_database_with_a_long_name_holds_both_kinds_of_table(session, length):
+    database = "d" * length
+    session.run(f"CREATE DATABASE {database}")
+    for name, kind in [("warehouse", "ENGINE = OLAP"), ("hive", "STORED AS PARQUET")]:
+        table = f"{database}.{name}"
+        session.run(f"CREATE TABLE {table} (k INT) {kind}", f"INSERT INTO {table} VALUES (7)")
+        assert session.value(f"SELECT k FROM {table}") == 7
+    session.run(f"DROP DATABASE {database} CASCADE")
+
+
+def test_a_longer_database_name_is_refused(session):
+    with refused("not a valid name"):
+        session.run(f"CREATE DATABASE {'d' * 257}")

@@ -5,6 +5,8 @@ use crate::{CreateTable, CreateView, Error, IfExists, Lifetime, Notes, Query, Re
 
 /// Hive's limit.
 const MAX_NAME_LENGTH: usize = 128;
+/// StarRocks' limit.
+const MAX_DATABASE_LENGTH: usize = 256;
 
 impl Reader<'_> {
     pub(super) fn ddl(&mut self) -> Result<Option<Statement>> {
@@ -32,7 +34,7 @@ impl Reader<'_> {
     fn create_database(&mut self) -> Result<Statement> {
         let if_not_exists = self.words("if not exists");
         let name = self.database()?;
-        check_new_name(name.split_once('.').map_or(&name, |(_catalog, name)| name))?;
+        check_name(name.split_once('.').map_or(&name, |(_catalog, name)| name), MAX_DATABASE_LENGTH)?;
         let mut notes = Notes { comment: self.comment()?, ..Notes::default() };
         if self.at("location") {
             return self.refuse("a LOCATION for a database");
@@ -109,7 +111,7 @@ impl Reader<'_> {
     }
 }
 
-/// Names of databases and tables become names of folders.
+/// Names of Hive tables become names of folders.
 pub(super) fn check_new_name(name: &str) -> Result<()> {
     check_name(name, MAX_NAME_LENGTH)
 }
