@@ -62,6 +62,27 @@ def test_a_backup_taken_between_writes_is_whole(start_skep, connect, command, tm
     assert restored.rows("SELECT * FROM t ORDER BY id") == [(1, 5), (2, 0)]
 
 
+def test_changes_to_the_columns_rewrite_no_file(start_cluster):
+    cluster = start_cluster({"warehouse.compaction": "false"})
+    session = cluster.connect()
+    session.run(
+        "CREATE TABLE t (id INT, kept STRING, gone INT) PRIMARY KEY (id) DISTRIBUTED BY HASH (id)",
+        "INSERT INTO t VALUES (1, 'one', 10), (2, 'two', 20)",
+    )
+    before = {file: file.read_bytes() for file in cluster.files()}
+    assert before
+    session.run(
+        "ALTER TABLE t DROP COLUMN gone",
+        "ALTER TABLE t ADD COLUMN gone INT DEFAULT '7'",
+        "ALTER TABLE t RENAME COLUMN kept TO name",
+    )
+    assert session.rows("SELECT id, name, gone FROM t ORDER BY id") == [
+        (1, "one", 7),
+        (2, "two", 7),
+    ]
+    assert {file: file.read_bytes() for file in cluster.files()} == before
+
+
 @pytest.mark.parametrize("compression", ["LZ4", "ZSTD", "ZLIB", "SNAPPY"])
 def test_a_segment_is_a_sorted_parquet_file(start_skep, connect, tmp_path, compression):
     connect(to=start_skep(data_dir=tmp_path)).run(

@@ -22,6 +22,12 @@ def figures(session, query, table):
     return {name: round(float(number) * FACTORS[unit]) for name, number, unit in found}
 
 
+def built_side(session, join):
+    """The table from which the join makes its hash table."""
+    plan = str(session.rows(f"EXPLAIN SELECT * FROM {join}"))
+    return re.search(r"warehouse=default\.(\w+)", plan)[1]
+
+
 @pytest.fixture
 def events(session):
     """Sorted by `id`. `late` follows that order, and `code` has none."""
@@ -124,11 +130,21 @@ def test_distinct_counts_decide_which_side_of_a_join_is_built(session):
         "CREATE TABLE middling ENGINE = OLAP AS SELECT id FROM range(0, 50000, 10)",
     )
 
-    def built(column):
-        query = f"EXPLAIN SELECT * FROM words JOIN middling USING (id) WHERE {column} = '1'"
-        return re.search(r"warehouse=default\.(\w+)", str(session.rows(query)))[1]
+    join = "words JOIN middling USING (id)"
+    assert built_side(session, f"{join} WHERE rare = '1'") == "words"
+    assert built_side(session, f"{join} WHERE common = '1'") == "middling"
 
-    assert (built("rare"), built("common")) == ("words", "middling")
+
+def test_bounds_decide_which_side_of_a_join_is_built(session):
+    """The two columns have as many distinct values, and the filter keeps a hundredth or all."""
+    session.run(
+        "CREATE TABLE spans ENGINE = OLAP AS SELECT id, id + 1 AS high, id - 50000 AS low "
+        "FROM range(50000)",
+        "CREATE TABLE tenths ENGINE = OLAP AS SELECT id FROM range(0, 50000, 10)",
+    )
+    join = "spans JOIN tenths USING (id)"
+    assert built_side(session, f"{join} WHERE high < 500") == "spans"
+    assert built_side(session, f"{join} WHERE low < 500") == "tenths"
 
 
 def test_the_cache_is_bounded_and_evicts_in_memory_tables_last(session):
