@@ -1,4 +1,7 @@
-"""Parquet files from another writer."""
+"""Parquet files from another writer, and the files that a running server has."""
+
+import os
+from pathlib import Path
 
 import duckdb
 
@@ -14,3 +17,8 @@ def write(path, query="SELECT 1 AS a", options=""):
 
 def attach(location):
     return f"CREATE TABLE t USING parquet LOCATION '{location}'"
+
+
+def files_in(root):
+    """At any depth. Unlike `Path.glob`, this puts up with folders that vanish."""
+    return [Path(folder, name) for folder, _, names in os.walk(root) for name in names]

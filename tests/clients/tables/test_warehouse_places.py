@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 from protocol.client import refused
+from protocol.files import files_in
 from protocol.waiting import until
 
 
@@ -14,7 +15,7 @@ class Folder:
         self.uri, self.path = str(path), path
 
     def files(self, folder):
-        found = (self.path / folder).glob("*/*/*.parquet")
+        found = [file for file in files_in(self.path / folder) if file.suffix == ".parquet"]
         return [str(file.relative_to(self.path / folder)) for file in found]
 
     def read(self, path):

@@ -1,13 +1,12 @@
 """Gateways that share a data folder, and what can be seen of them from outside."""
 
-import os
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import psutil
 from protocol.client import FINISHED, RUNNING
+from protocol.files import files_in
 from protocol.waiting import PATIENCE, until
 
 import peers.skep
@@ -48,8 +47,7 @@ class Cluster:
         return worker
 
     def files(self):
-        # Unlike a glob, this puts up with folders that vanish.
-        return {Path(folder, name) for folder, _, names in os.walk(self.tablets) for name in names}
+        return set(files_in(self.tablets))
 
     def check(self):
         """`skep admin check` finds no damage, and no file that the catalog has lost track of."""
@@ -76,17 +74,21 @@ class Cluster:
         session.run("DROP TABLE witness")
         until(lambda: not file.exists())
 
+    def bystander(self):
+        """A session whose worker is ready."""
+        session = self.connect("bystander")
+        session.run("SELECT 1")
+        return session
+
     @contextmanager
     def frozen_in(self, user, write, settings=None):
         """Starts a long write, and stops its worker from its first file until the block ends."""
         worker, before = self.worker_of(user), self.files()
-        bystander = self.connect("bystander")
-        bystander.run("SELECT 1")
+        bystander = self.bystander()
         operation = self.connect(user).start(write, confOverlay=settings)
         until(lambda: self.files() - before)
         try:
-            while not _freeze_outside_the_catalog(worker, bystander):
-                pass
+            freeze(worker, bystander)
             yield operation
         finally:
             worker.resume()
@@ -111,6 +113,11 @@ def total(session, table, figure):
 def is_compacted(session, table):
     tablets = session.records(f"SHOW TABLETS FROM {table}")
     return all(tablet["Runs"] <= 1 and tablet["DeletedRows"] == 0 for tablet in tablets)
+
+
+def freeze(worker, bystander):
+    while not _freeze_outside_the_catalog(worker, bystander):
+        pass
 
 
 def _freeze_outside_the_catalog(worker, bystander):

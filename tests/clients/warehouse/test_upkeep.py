@@ -1,13 +1,16 @@
 """Compaction and clean-up, with no one asking for them."""
 
+from glob import glob
+
 import pytest
 from protocol.waiting import until
 
 pytestmark = pytest.mark.metastore
 
 
-def files(data):
-    return list(data.glob("tablets/*/*/*.parquet"))
+def found(data, pattern):
+    """Unlike `Path.glob`, this puts up with folders that vanish."""
+    return glob(pattern, root_dir=data / "tablets")
 
 
 def tablet(session):
@@ -23,10 +26,10 @@ def test_small_writes_are_merged_and_their_files_removed(start_skep, connect, tm
     until(lambda: (now := tablet(session))["Runs"] == 1 and now["DeletedRows"] == 0)
     assert session.rows("SELECT * FROM t ORDER BY k") == [(n, n) for n in range(20)]
     assert session.records("SHOW PARTITIONS FROM t")[0]["VisibleVersion"] == 22
-    until(lambda: len(list(tmp_path.glob("tablets/*/*"))) == 1)
+    until(lambda: len(found(tmp_path, "*/*")) == 1)
 
     session.run("DROP TABLE t")
-    until(lambda: not list(tmp_path.glob("tablets/*")))
+    until(lambda: not found(tmp_path, "*"))
 
 
 def test_a_later_gateway_takes_up_the_queue(start_skep, connect, tmp_path):
@@ -45,7 +48,7 @@ def test_a_result_that_is_left_open_holds_no_files(start_skep, connect, tmp_path
     session.run("CREATE TABLE t ENGINE = OLAP AS SELECT id FROM range(20000)")
     operation = session.execute("SELECT * FROM t")
     session.run("TRUNCATE TABLE t")
-    until(lambda: not list(tmp_path.glob("tablets/*/*")))
+    until(lambda: not found(tmp_path, "*/*"))
     assert len(operation.rows()) == 20000
 
 
@@ -57,4 +60,4 @@ def test_the_rows_of_an_expired_partition_leave_no_files(start_skep, connect, tm
     )
     operation = session.execute("INSERT INTO t VALUES ('2001-01-01'), ('2002-01-01')")
     assert "Dropped under partition_live_number: p2001" in "\n".join(operation.log())
-    until(lambda: len(files(tmp_path)) == 1)
+    until(lambda: len(found(tmp_path, "*/*/*.parquet")) == 1)
