@@ -6,6 +6,15 @@
 
 include "TCLIService.thrift"
 
+struct JobSettings {
+  1: required i32 maxWaiting
+  2: required i32 maxRunning
+  3: required i32 maxPerResource
+  4: required i32 maxPerDatabase
+  5: required i64 keepMillis
+  6: required i32 keepCount
+}
+
 // The first frame on a worker's standard input. The worker answers with one line: "ready", or why it cannot start.
 struct Setup {
   1: required string socketPath
@@ -31,6 +40,7 @@ struct Setup {
   17: required i64 leaseMillis
   18: required i64 graceMillis
   19: required bool compacts
+  20: required JobSettings jobs
 }
 
 // All that a session remembers. It lives in the gateway, so any worker can run the session's next statement.

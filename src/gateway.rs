@@ -1,6 +1,7 @@
 //! The gateway's state: its sessions, their operations, and the pool of engines.
 //!
-//! Two loops run from [`Gateway::tend`]: one closes whatever has been idle for too long, and one tends the pool.
+//! Three loops run from [`Gateway::tend`]: one closes whatever has been idle for too long, one tends the pool, and one
+//! the jobs.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use uuid::Uuid;
 use crate::config::Config;
 use crate::drain::Drain;
 use crate::error::{Error, Result};
+use crate::jobs::Jobs;
 use crate::operation::{Operation, Request};
 use crate::pool::Pool;
 use crate::session::{Session, Sessions};
@@ -24,6 +26,7 @@ pub struct Gateway {
     pub config: Arc<Config>,
     pub pool: Pool,
     pub sessions: Sessions,
+    pub jobs: Jobs,
     pub drain: Drain,
     /// Holds the files of temporary tables, which no other gateway can serve.
     scratch: Scratch,
@@ -34,9 +37,9 @@ impl Gateway {
     /// Returns once it can serve.
     pub async fn start(config: Arc<Config>, create_demo: bool) -> Result<Self> {
         let (sessions, pool) = tokio::join!(Sessions::open(&config), Pool::start(Arc::clone(&config), create_demo));
-        let (sessions, pool) = (sessions?, pool?);
+        let (sessions, pool, jobs) = (sessions?, pool?, Jobs::open(&config).await?);
         let scratch = Scratch::claim(&config.data_dir, GatewayId::random().as_str()).map_err(Error::Scratch)?;
-        Ok(Self { sessions, pool, config, drain: Drain::default(), scratch, operations: DashMap::new() })
+        Ok(Self { sessions, pool, jobs, config, drain: Drain::default(), scratch, operations: DashMap::new() })
     }
 
     /// Relative to the data folder.
@@ -120,7 +123,7 @@ impl Gateway {
                 }
             }
         };
-        tokio::join!(pool, sessions);
+        tokio::join!(pool, sessions, self.jobs.tend(&self.config));
     }
 
     fn tend_operations(&self) {

@@ -34,14 +34,7 @@ pub fn run(command: Command) -> Result<()> {
 
 #[cfg(feature = "engine")]
 fn check(config: &crate::config::Config) -> Result<()> {
-    // Opening a catalog would make one, and an empty one has no damage.
-    if config.metastore_url.is_none() && !config.data_dir.join("catalog.db").is_file() {
-        return Err(format!(
-            "there is no catalog in {}; name the data folder with --data-dir",
-            config.data_dir.display()
-        )
-        .into());
-    }
+    super::workers::require_catalog(config)?;
     let setup = crate::pool::setup(config, &config.data_dir, None);
     match skep_worker::check(&setup, &mut std::io::stdout())? {
         0 => Ok(()),

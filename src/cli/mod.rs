@@ -5,6 +5,9 @@ mod serve;
 mod settings;
 mod sql;
 mod supervise;
+mod sync;
+#[cfg(feature = "engine")]
+mod workers;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -30,6 +33,11 @@ enum Command {
     Serve(serve::Options),
     /// Run SQL on a gateway
     Sql(sql::Options),
+    /// Copy partitions of a Hive table into a warehouse table
+    Sync(sync::Options),
+    /// Run a job worker, for loads, syncs and refreshes, with the settings of a deployment
+    #[cfg(feature = "engine")]
+    Builder(workers::BuilderOptions),
     /// Manage a deployment
     #[command(subcommand)]
     Admin(admin::Command),
@@ -48,27 +56,21 @@ pub fn run() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(options) => serve::run(options),
         Command::Sql(options) => sql::run(options),
+        Command::Sync(options) => return sync::run(options),
+        #[cfg(feature = "engine")]
+        Command::Builder(options) => workers::builder(options),
         Command::Admin(command) => admin::run(command),
         Command::Supervise(options) => supervise::run(options),
         Command::Config => std::io::stdout().write_all(Config::sample().as_bytes()).map_err(Into::into),
         // The gateway reads one line from a worker, and reports it.
         #[cfg(feature = "engine")]
-        Command::Worker => worker().inspect_err(|error| println!("{error}")),
+        Command::Worker => workers::worker().inspect_err(|error| println!("{error}")),
     };
     if let Err(error) = outcome {
         eprintln!("Error: {error}");
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
-}
-
-#[cfg(feature = "engine")]
-fn worker() -> Result<()> {
-    let reading = async { skep_idl::read_frame(&mut tokio::io::stdin(), 1 << 20).await };
-    let frame = tokio::runtime::Builder::new_current_thread().build()?.block_on(reading)?;
-    let setup: skep_idl::link::Setup = skep_idl::decode(&frame)?;
-    start_logging(setup.log_level.parse()?);
-    skep_worker::serve(setup)
 }
 
 fn start_logging(level: LevelFilter) {

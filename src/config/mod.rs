@@ -12,6 +12,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use skep_idl::{CURRENT_CATALOG, OWN_CATALOG};
 use skep_metastore::Address;
+use skep_metastore::jobs::Limits;
 use toml::{Table, Value};
 use tracing::level_filters::LevelFilter;
 
@@ -130,6 +131,21 @@ settings! {
     "warehouse.lease_timeout" lease_timeout: Duration = "60s",
     /// How long a file stays after its table has let go of it, and longer while a query reads it.
     "warehouse.grace_time" grace_time: Duration = "1m",
+
+    /// Whether the gateway runs a job worker, from the first job on. Without one, jobs wait for a `skep builder`.
+    "jobs.builder" has_builder: bool = true,
+    /// How many jobs one job worker runs at once. It takes fewer while memory is short.
+    "jobs.max_running" max_running_jobs: NonZeroU16 = 8,
+    /// With this many loads and syncs waiting, another is refused.
+    "jobs.max_waiting" max_waiting_jobs: NonZeroU16 = 1024,
+    /// How many loads run at once on one resource, or WITH BROKER, on all job workers together.
+    "jobs.max_per_resource" max_jobs_per_resource: NonZeroU16 = 5,
+    /// How many jobs run at once in one database.
+    "jobs.max_per_database" max_jobs_per_database: NonZeroU16 = 100,
+    /// How long an ended job is listed, and its label stays taken.
+    "jobs.keep_time" job_keep_time: Duration = "3d",
+    /// How many ended jobs of each kind a database keeps. The label of an older one is free again.
+    "jobs.keep_count" job_keep_count: NonZeroU16 = 1000,
 
     /// The folders and URIs where tables may be. "auto" is all but the data folder on loopback, and else none.
     "files.allowed_roots" allowed_roots: Auto<Vec<String>> = "auto",
@@ -256,6 +272,15 @@ impl Config {
 
     pub fn metastore(&self) -> Address {
         Address::new(&self.data_dir, self.metastore_url.as_deref())
+    }
+
+    pub fn job_limits(&self) -> Limits {
+        Limits {
+            max_waiting: self.max_waiting_jobs.get().into(),
+            max_per_database: self.max_jobs_per_database.get().into(),
+            keep_time: self.job_keep_time,
+            keep_count: self.job_keep_count.get().into(),
+        }
     }
 
     /// Every setting with its default, as a file that can be loaded.

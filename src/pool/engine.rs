@@ -221,7 +221,7 @@ pub async fn until_unhealthy<F: Future>(timeout: Duration, check: impl Fn() -> F
 }
 
 /// Skep's own binary, to be run in a process group of its own, so that Ctrl-C reaches only the gateway.
-pub(super) fn own_program(subcommand: &str) -> io::Result<Command> {
+pub fn own_program(subcommand: &str) -> io::Result<Command> {
     // On Linux, once an upgrade has replaced the file, only /proc leads to the program that is running.
     let program = Some(std::env::current_exe()?).filter(|path| path.exists());
     let mut command = Command::new(program.unwrap_or_else(|| "/proc/self/exe".into()));

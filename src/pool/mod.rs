@@ -19,11 +19,10 @@ use tempfile::TempDir;
 use uuid::Uuid;
 
 pub use self::choice::{Choice, Kind, NATIVE, SPARK, ShareLevel, Tenant};
-pub use self::engine::{Door, Engine, Life, until_unhealthy};
+pub use self::engine::{Door, Engine, Life, own_program, until_unhealthy};
 pub use self::lease::Lease;
 pub use self::members::Member;
 use self::members::Members;
-#[cfg(feature = "engine")]
 pub use self::worker::setup;
 use crate::config::Config;
 use crate::error::{Error, Result};

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use skep_idl::link::Setup;
+use skep_idl::link::{JobSettings, Setup};
 use skep_idl::tcli::{TCloseOperationReq, TOperationHandle};
 use skep_idl::{Client, Frame, Message, WORKER_READY, encode};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -47,6 +47,14 @@ pub fn setup(config: &Config, sockets: &Path, requested_memory: Option<u64>) -> 
         lease_millis: config.lease_timeout.as_millis() as i64,
         grace_millis: config.grace_time.as_millis() as i64,
         compacts: config.compacts,
+        jobs: JobSettings {
+            max_waiting: config.max_waiting_jobs.get().into(),
+            max_running: config.max_running_jobs.get().into(),
+            max_per_resource: config.max_jobs_per_resource.get().into(),
+            max_per_database: config.max_jobs_per_database.get().into(),
+            keep_millis: config.job_keep_time.as_millis() as i64,
+            keep_count: config.job_keep_count.get().into(),
+        },
         memory_limit: config.memory_limit.0.map(|limit| limit.as_u64() as i64),
         requested_memory: requested_memory.map(|bytes| bytes as i64),
         max_running_statements: config.max_running_statements.get().into(),

@@ -6,10 +6,14 @@
 mod ast;
 mod binder;
 mod literal;
+pub mod load;
+pub mod materialized;
 mod parser;
 mod quoting;
 mod range;
+pub mod resource;
 mod statement;
+pub mod sync;
 mod types;
 mod variables;
 pub mod warehouse;

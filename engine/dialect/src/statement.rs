@@ -9,7 +9,7 @@ use skep_functions::Typed;
 use skep_metastore::warehouse::Traits;
 
 use crate::warehouse::{self, PartitionNames};
-use crate::{HiveType, ast};
+use crate::{HiveType, ast, load, materialized, resource};
 
 #[derive(Debug)]
 pub enum Statement {
@@ -22,6 +22,9 @@ pub enum Statement {
     Insert(Vec<Insert>),
     Load(Load),
     Modify(warehouse::Modify),
+    BulkLoad(load::Statement),
+    Materialized(materialized::Statement),
+    Resource(resource::Statement),
 
     Use(String),
     Set {
@@ -54,10 +57,6 @@ pub enum Statement {
     CreateView(Box<CreateView>),
     Drop {
         view: bool,
-        name: Name,
-        if_exists: bool,
-    },
-    DropMaterializedView {
         name: Name,
         if_exists: bool,
     },
@@ -114,13 +113,19 @@ pub enum Detail {
 
 impl Statement {
     pub fn has_result_set(&self) -> bool {
-        matches!(self, Self::Query(_) | Self::Explain { .. } | Self::ShowSettings { .. } | Self::Show(_))
+        match self {
+            Self::BulkLoad(statement) => matches!(statement, load::Statement::Show(_)),
+            Self::Materialized(statement) => statement.has_result_set(),
+            Self::Resource(statement) => statement.has_result_set(),
+            other => matches!(other, Self::Query(_) | Self::Explain { .. } | Self::ShowSettings { .. } | Self::Show(_)),
+        }
     }
 
     /// Whether it may change what is stored. Any other statement can safely be run twice.
     pub fn writes(&self) -> bool {
         match self {
             Self::CreateView(view) => !view.temporary,
+            Self::Materialized(statement) => statement.writes(),
             Self::Use(_) | Self::Set { .. } | Self::Reset(_) | Self::Refresh(_) => false,
             other => !other.has_result_set(),
         }
@@ -160,6 +165,12 @@ pub struct Name {
     pub table: String,
     /// In the user's letter case, which PyHive looks for in the error about a missing table.
     pub written: String,
+}
+
+impl Name {
+    pub fn bare(table: &str) -> Self {
+        Self { database: None, table: table.to_owned(), written: table.to_owned() }
+    }
 }
 
 impl fmt::Display for Name {

@@ -49,6 +49,16 @@ impl Storage {
         self.stores.data_dir().join(&self.owner.scratch.folder)
     }
 
+    pub fn owner(&self) -> &OwnerId {
+        &self.owner.id
+    }
+
+    /// Whether a process is known to have ended. Of one on another data folder, only its leases can tell.
+    pub fn has_ended(&self, other: &OwnerId) -> bool {
+        other.as_str().starts_with(self.owner.folder.as_str())
+            && Scratch::has_ended(self.stores.data_dir(), other.as_str())
+    }
+
     /// Finishes what dead processes left: publishes their committed writes, and removes the files of the others.
     pub async fn recover(&self) -> Result<()> {
         let data_dir = self.stores.data_dir();

@@ -1,17 +1,23 @@
-//! What all gateways and workers share: the catalog of databases, tables, views, partitions and pending file work, and
-//! the records of sessions.
+//! What all gateways and workers share: the catalog of databases, tables, views, partitions, jobs and pending file work,
+//! and the records of sessions.
 //!
 //! The catalog is read through a [`Snapshot`] and changed through a [`Transaction`].
 
 mod classes;
 mod database;
+pub mod jobs;
 mod model;
 mod partition_names;
+pub mod resources;
 mod scratch;
 mod sessions;
 mod snapshot;
+pub mod syncs;
 mod transaction;
+pub mod views;
 pub mod warehouse;
+
+use std::sync::Arc;
 
 use sqlx::AnyPool;
 use sqlx::migrate::MigrateError;
@@ -19,6 +25,7 @@ use sqlx::migrate::MigrateError;
 pub use classes::Classes;
 pub use database::Address;
 use database::Part;
+use jobs::{Bell, JobId, Limits};
 pub use model::*;
 pub use partition_names::{DEFAULT_PARTITION, partition_name, partition_values};
 pub use scratch::Scratch;
@@ -32,6 +39,8 @@ static CATALOG: Part = Part {
     migrations: &[
         include_str!("../migrations/catalog/0001_tables.sql"),
         include_str!("../migrations/catalog/0002_warehouse.sql"),
+        include_str!("../migrations/catalog/0003_jobs.sql"),
+        include_str!("../migrations/catalog/0004_views.sql"),
     ],
     pragmas: "PRAGMA busy_timeout = 60000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
 };
@@ -42,6 +51,10 @@ pub enum Error {
     DatabaseNotFound(String),
     #[error("The table was dropped while the statement ran")]
     TableDropped,
+    #[error("The label {label} has already been used in {database}, by job {job}, so nothing was written")]
+    LabelUsed { label: String, database: String, job: JobId },
+    #[error("The limit of {0} waiting jobs (jobs.max_waiting) has been reached. Retry later")]
+    QueueFull(u32),
     #[error("The metastore has format version {0}, which a newer Skep wrote. Upgrade Skep to open it")]
     Newer(i64),
     #[error("The metastore cannot be upgraded: {0}")]
@@ -59,6 +72,8 @@ pub struct Metastore {
     pool: AnyPool,
     begin_snapshot: &'static str,
     begin_transaction: &'static str,
+    bell: Arc<Bell>,
+    limits: Limits,
 }
 
 impl Metastore {
@@ -72,16 +87,26 @@ impl Metastore {
                  SET LOCAL lock_timeout = '60s'; LOCK TABLE databases IN EXCLUSIVE MODE",
             ),
         };
-        Ok(Self { pool: CATALOG.open(address).await?, begin_snapshot, begin_transaction })
+        let (pool, bell) = (CATALOG.open(address).await?, Arc::new(Bell::new(address.clone())));
+        Ok(Self { pool, begin_snapshot, begin_transaction, bell, limits: Limits::default() })
+    }
+
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
     }
 
     pub async fn snapshot(&self) -> Result<Snapshot> {
-        Ok(Snapshot { connection: self.pool.begin_with(self.begin_snapshot).await? })
+        self.begin(self.begin_snapshot).await
     }
 
     /// Starts a change. One runs at a time across all processes, so what it reads stays true until it commits.
     pub async fn transaction(&self) -> Result<Transaction> {
-        Ok(Transaction { snapshot: Snapshot { connection: self.pool.begin_with(self.begin_transaction).await? } })
+        let snapshot = self.begin(self.begin_transaction).await?;
+        Ok(Transaction { snapshot, bell: Arc::clone(&self.bell), rings: false })
+    }
+
+    async fn begin(&self, statement: &'static str) -> Result<Snapshot> {
+        Ok(Snapshot { connection: self.pool.begin_with(statement).await?, limits: self.limits })
     }
 }
 

@@ -31,6 +31,11 @@ impl Scratch {
         lock_path(data_dir, name).exists()
     }
 
+    /// Whether its process is known to have ended, swept or not.
+    pub fn has_ended(data_dir: &Path, name: &str) -> bool {
+        is_unlocked(&lock_path(data_dir, name)).unwrap_or(false)
+    }
+
     /// Removes the folders of processes that have ended, and says which they were.
     pub fn sweep(data_dir: &Path) -> io::Result<Vec<PathBuf>> {
         let mut removed = Vec::new();

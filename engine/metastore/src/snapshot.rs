@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use sqlx::Any;
 
+use crate::jobs::Limits;
 use crate::model::*;
 use crate::{Error, Result};
 
 /// One version of the catalog: that of its first read. It holds a connection, so drop it before slow work.
 pub struct Snapshot {
     pub(crate) connection: sqlx::Transaction<'static, Any>,
+    pub(crate) limits: Limits,
 }
 
 impl Snapshot {
@@ -102,7 +104,7 @@ pub(crate) fn version((mark, generation, rewritten): (String, i64, i64)) -> Vers
     Version { mark: Some(Mark(mark)), generation, rewritten }
 }
 
-fn table((id, database, table, definition): (String, String, String, String)) -> Result<Table> {
+pub(crate) fn table((id, database, table, definition): (String, String, String, String)) -> Result<Table> {
     let definition = serde_json::from_str(&definition)?;
     Ok(Table { id: TableId(id), name: TableName { database, table }, definition })
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, Int64Array};
+use arrow::array::{AsArray, BooleanArray, Int64Array, RecordBatch};
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::Int64Type;
 use datafusion::common::HashSet;
 use roaring::RoaringBitmap;
@@ -86,6 +87,27 @@ async fn probe(
         tokio::task::yield_now().await;
     }
     Ok(())
+}
+
+/// The live rows that have one of these sorted keys, with all their columns and their addresses.
+pub async fn rows_with(table: &WarehouseTable, segments: &[Arc<Segment>], keys: &[&[u8]]) -> Result<Vec<RecordBatch>> {
+    let (shape, mut found) = (table.shape(), Vec::new());
+    let files = Reader::new(table, Default::default()).open_all(segments, Caching::Normal).await?;
+    for block in files.iter().flat_map(Opened::blocks).collect::<Vec<_>>() {
+        let (low, high) = key_bounds(&block);
+        let near = &keys[keys.partition_point(|key| *key < &**low)..];
+        let near = &near[..near.partition_point(|key| *key <= &**high)];
+        if near.is_empty() {
+            continue;
+        }
+        let (stored, _) = keys_of(&block).await?;
+        let is_wanted = BooleanArray::from_iter(stored.iter().map(|key| Some(near.binary_search(&key).is_ok())));
+        if is_wanted.true_count() > 0 {
+            let rows = block.read(&[shape.all(), vec![shape.address()]].concat(), &[Key::default().span()]).await?;
+            found.push(filter_record_batch(&rows, &is_wanted)?);
+        }
+    }
+    Ok(found)
 }
 
 /// Deletes the rows of one write's runs that its later runs replace. Halving reads each key a few times only.

@@ -12,6 +12,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionConfig;
 use skep_hive::Storage;
 use skep_idl::link::Setup;
+use skep_metastore::jobs::Limits;
 use skep_metastore::{Address, Location, Metastore};
 use skep_store::{Settings, Stores};
 use skep_warehouse::{Selection, Warehouse};
@@ -30,6 +31,10 @@ pub struct Engine {
     pub scratch: PathBuf,
     pub max_spool_size: u64,
     pub product_version: String,
+    pub memory_limit: usize,
+    pub lease_timeout: Duration,
+    /// How many loads run at a time on one resource, or on none.
+    pub loads_per_resource: u32,
     /// Holds no tables and no functions, which our planner resolves, so it is cheap to copy.
     datafusion: SessionState,
     for_lookups: SessionState,
@@ -66,6 +71,9 @@ impl Engine {
             places: Semaphore::new(setup.max_running_statements as usize),
             max_spool_size: setup.max_spool_size as u64,
             product_version: setup.product_version.clone(),
+            memory_limit: memory_limit(setup),
+            lease_timeout: Duration::from_millis(setup.lease_millis as u64),
+            loads_per_resource: setup.jobs.max_per_resource as u32,
             for_lookups: skep_optimizer::for_lookups(&datafusion),
             datafusion,
         })
@@ -87,6 +95,12 @@ pub async fn open_warehouse(
 ) -> Result<(Metastore, Arc<Stores>, Arc<Warehouse>)> {
     let data_dir = Path::new(&setup.data_dir);
     let metastore = Metastore::open(&Address::new(data_dir, setup.metastore_url.as_deref())).await?;
+    let metastore = metastore.with_limits(Limits {
+        max_waiting: setup.jobs.max_waiting as u32,
+        max_per_database: setup.jobs.max_per_database as u32,
+        keep_time: Duration::from_millis(setup.jobs.keep_millis as u64),
+        keep_count: setup.jobs.keep_count as u32,
+    });
     let stores = Arc::new(Stores::new(Settings {
         data_dir: data_dir.to_owned(),
         allowed_roots: setup.allowed_roots.clone(),
@@ -106,12 +120,23 @@ pub async fn open_warehouse(
 }
 
 fn memory_limit(setup: &Setup) -> usize {
-    let limit = setup.memory_limit.map_or_else(|| physical_memory() / 2, |limit| limit as u64);
+    let limit = setup.memory_limit.map_or_else(|| machine_memory().total / 2, |limit| limit as u64);
     setup.requested_memory.map_or(limit, |asked| limit.min(asked as u64)) as usize
 }
 
-fn physical_memory() -> u64 {
+pub struct MachineMemory {
+    pub total: u64,
+    pub available: u64,
+}
+
+/// Or the container's, if that has less.
+pub fn machine_memory() -> MachineMemory {
     let system =
         System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
-    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    match system.cgroup_limits().filter(|limits| limits.total_memory < system.total_memory()) {
+        Some(limits) => {
+            MachineMemory { total: limits.total_memory, available: limits.total_memory.saturating_sub(limits.rss) }
+        }
+        None => MachineMemory { total: system.total_memory(), available: system.available_memory() },
+    }
 }

@@ -83,6 +83,13 @@ impl Error {
         })
     }
 
+    /// What a client would be told, without the words that Hive puts in front.
+    pub fn cause(&self) -> String {
+        let text = self.to_status().error_message.unwrap_or_default();
+        let cause = text.split_once("FAILED: ").map_or(text.as_str(), |(_, cause)| cause);
+        cause.trim_start_matches("SemanticException ").to_owned()
+    }
+
     pub fn to_status(&self) -> TStatus {
         match self {
             Self::TableNotFound(_) => semantic("42S02", 10001, self),
@@ -142,6 +149,8 @@ fn of_warehouse(error: &skep_warehouse::Error) -> TStatus {
 fn of_catalog(error: &skep_metastore::Error) -> TStatus {
     match error {
         skep_metastore::Error::DatabaseNotFound(_) => semantic("42000", 10072, format!("{error} [SCHEMA_NOT_FOUND]")),
+        skep_metastore::Error::LabelUsed { .. } => semantic("42000", 40000, error),
+        skep_metastore::Error::QueueFull(_) => TStatus::error("53000", 0, error.to_string()),
         _ => failed(error),
     }
 }

@@ -6,23 +6,28 @@
 //! rows. The query's operators run on a pool with a thread for each core.
 //!
 //! A worker holds no sessions. Each call that starts an operation brings its session's state along.
+//!
+//! A job worker is the same engine with no link. It takes its work from the metastore.
 
 mod catalog;
 mod check;
 mod demo;
 mod engine;
 mod error;
+mod jobs;
 mod link;
+mod loads;
+mod materialized;
 mod metadata;
 mod operation;
 mod pattern;
 mod relations;
 mod result;
+mod rewrite;
 mod run;
 mod statements;
 mod watched;
 
-use std::io;
 use std::sync::Arc;
 
 use skep_dialect::STACK_SIZE;
@@ -37,14 +42,27 @@ use crate::engine::Engine;
 /// How many operations may be queued, running or streaming at once.
 const MAX_ACTIVE_OPERATIONS: usize = 1024;
 
-/// Serves the gateway until it closes our standard input, as the system does for it when it dies.
+/// Serves the gateway that has started this process.
 pub fn serve(setup: Setup) -> Result<(), Box<dyn std::error::Error>> {
-    std::thread::spawn(|| {
-        let _ = io::copy(&mut io::stdin(), &mut io::sink());
-        // Nothing needs an orderly end: a worker may be killed at any instant.
-        std::process::exit(0);
-    });
+    with_engine(&setup, async |engine| {
+        if setup.create_demo {
+            engine.compute.spawn(demo::create(Arc::clone(&engine))).await??;
+        }
+        let listener = UnixListener::bind(&setup.socket_path)?;
+        println!("{WORKER_READY}");
+        Ok(link::serve(listener, engine).await?)
+    })
+}
 
+/// Runs jobs, and never returns unless it cannot start.
+pub fn build(setup: Setup) -> Result<(), Box<dyn std::error::Error>> {
+    with_engine(&setup, async |engine| Ok(jobs::work(engine, setup.jobs.max_running as usize).await?))
+}
+
+fn with_engine(
+    setup: &Setup,
+    work: impl AsyncFnOnce(Arc<Engine>) -> Result<(), Box<dyn std::error::Error>>,
+) -> Result<(), Box<dyn std::error::Error>> {
     let compute =
         Builder::new_multi_thread().thread_name("compute").thread_stack_size(STACK_SIZE / 4).enable_all().build()?;
     let control = Builder::new_current_thread()
@@ -54,14 +72,9 @@ pub fn serve(setup: Setup) -> Result<(), Box<dyn std::error::Error>> {
         .enable_all()
         .build()?;
     control.block_on(async {
-        let engine = Arc::new(Engine::start(&setup, compute.handle().clone()).await?);
-        if setup.create_demo {
-            compute.spawn(demo::create(Arc::clone(&engine))).await??;
-        }
+        let engine = Arc::new(Engine::start(setup, compute.handle().clone()).await?);
         tokio::spawn(Arc::clone(&engine.warehouse).beat());
         compute.spawn(Arc::clone(&engine.warehouse).keep_up());
-        let listener = UnixListener::bind(&setup.socket_path)?;
-        println!("{WORKER_READY}");
-        Ok(link::serve(listener, engine).await?)
+        work(engine).await
     })
 }

@@ -108,7 +108,7 @@ impl Link {
                 }
             });
         }
-        let run = Run { engine: Arc::clone(&self.engine), operation: Arc::clone(&operation), context };
+        let run = Run { engine: Arc::clone(&self.engine), operation: Arc::clone(&operation), context, claim: None };
         tokio::task::spawn_blocking(move || {
             run.to_end(method, &request);
             drop(thread);

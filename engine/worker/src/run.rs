@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use futures::{FutureExt, Stream, StreamExt};
@@ -18,6 +18,7 @@ use tokio::task::JoinSet;
 
 use crate::engine::Engine;
 use crate::error::{Error, Result};
+use crate::jobs::Claim;
 use crate::operation::{Event, Kind, Operation, Outcome, Phase};
 use crate::result::{Column, Listing, ResultSet};
 use crate::watched::watch;
@@ -26,20 +27,27 @@ pub struct Run {
     pub engine: Arc<Engine>,
     pub operation: Arc<Operation>,
     pub context: Context,
+    /// The job that it carries out. `None` for a client's call.
+    pub claim: Option<Arc<Claim>>,
 }
 
 impl Run {
     pub fn to_end(&self, method: Method, request: &[u8]) {
-        let work = || self.engine.compute.block_on(self.dispatch(method, request));
-        let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            Err(Error::Internal(text.unwrap_or("a panic").to_owned()))
-        });
-        self.operation.meter.let_go_of_scans();
+        let outcome = self.block_on(self.dispatch(method, request));
         match outcome {
             Ok(outcome) => self.operation.finish(outcome),
             Err(error) => drop(self.operation.apply(Event::Fail(error.to_status()))),
         }
+    }
+
+    /// A panic fails this work and no other.
+    pub fn block_on<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.engine.compute.block_on(work)));
+        self.operation.meter.let_go_of_scans();
+        outcome.unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Err(Error::Internal(text.unwrap_or("a panic").to_owned()))
+        })
     }
 
     async fn dispatch(&self, method: Method, request: &[u8]) -> Result<Outcome> {
@@ -55,7 +63,13 @@ impl Run {
     }
 
     /// Starts the transaction that ends the statement. From here on it cannot be cancelled.
+    ///
+    /// A job may have any number of them. Each fails with [`Error::Stopped`] if the job has been cancelled or taken over.
     pub async fn final_transaction(&self) -> Result<Transaction> {
+        if let Some(claim) = &self.claim {
+            let mut transaction = self.engine.storage.metastore.transaction().await?;
+            return claim.job_in(&mut transaction).await.map(|_| transaction);
+        }
         if !self.operation.apply(Event::Commit) && !matches!(self.operation.state().phase, Phase::Committing) {
             return Err(Error::Stopped);
         }
@@ -73,7 +87,14 @@ impl Run {
 
     /// Optimizes a plan and readies it to run as part of this operation.
     pub async fn prepare(&self, plan: &LogicalPlan) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
-        let state = self.engine.datafusion(plan);
+        self.prepare_in(self.engine.datafusion(plan), plan).await
+    }
+
+    pub async fn prepare_in(
+        &self,
+        state: SessionState,
+        plan: &LogicalPlan,
+    ) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
         let plan = self.operation.unless_stopped(state.create_physical_plan(plan)).await??;
         self.operation.log(format!("Planned in {}", self.operation.elapsed()));
         Ok((watch(plan, &self.operation.meter, &self.operation.stop)?, state.task_ctx()))
@@ -91,9 +112,18 @@ impl Run {
         F: Future<Output = std::result::Result<T, E>> + Send + 'static,
     {
         let (plan, context) = self.prepare(plan).await?;
-        let streams = execute_stream_partitioned(plan, context)?.into_iter().enumerate();
+        self.side_by_side(execute_stream_partitioned(plan, context)?.into_iter().map(work)).await
+    }
+
+    /// Runs each as a task of its own, and returns their results in order.
+    pub async fn side_by_side<T, E, F>(&self, work: impl Iterator<Item = F>) -> Result<Vec<T>>
+    where
+        T: Send + 'static,
+        E: Into<Error> + Send + 'static,
+        F: Future<Output = std::result::Result<T, E>> + Send + 'static,
+    {
         let mut tasks: JoinSet<_> =
-            streams.map(|(place, stream)| work(stream).map(move |result| (place, result))).collect();
+            work.enumerate().map(|(place, one)| one.map(move |result| (place, result))).collect();
         let collect = async {
             let mut results = BTreeMap::new();
             while let Some(joined) = self.operation.unless_stopped(tasks.join_next()).await? {
@@ -121,7 +151,7 @@ impl Run {
         mut batches: impl Stream<Item = datafusion::common::Result<RecordBatch>> + Unpin,
         mut place: Option<SemaphorePermit<'_>>,
     ) -> Result<Outcome> {
-        let Self { engine, operation, context } = self;
+        let Self { engine, operation, context, .. } = self;
         let result = Arc::new(ResultSet::new(columns, context.protocol, &engine.scratch, engine.max_spool_size));
         let page_rows = context.fetch_size as usize;
         operation.set_result(Arc::clone(&result));

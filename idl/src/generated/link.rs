@@ -23,6 +23,122 @@ use thrift::protocol::verify_required_field_exists;
 use crate::tcli;
 
 //
+// JobSettings
+//
+
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct JobSettings {
+  pub max_waiting: i32,
+  pub max_running: i32,
+  pub max_per_resource: i32,
+  pub max_per_database: i32,
+  pub keep_millis: i64,
+  pub keep_count: i32,
+}
+
+impl JobSettings {
+  pub fn new(max_waiting: i32, max_running: i32, max_per_resource: i32, max_per_database: i32, keep_millis: i64, keep_count: i32) -> JobSettings {
+    JobSettings {
+      max_waiting,
+      max_running,
+      max_per_resource,
+      max_per_database,
+      keep_millis,
+      keep_count,
+    }
+  }
+}
+
+impl TSerializable for JobSettings {
+  fn read_from_in_protocol(i_prot: &mut dyn TInputProtocol) -> thrift::Result<JobSettings> {
+    i_prot.read_struct_begin()?;
+    let mut f_1: Option<i32> = None;
+    let mut f_2: Option<i32> = None;
+    let mut f_3: Option<i32> = None;
+    let mut f_4: Option<i32> = None;
+    let mut f_5: Option<i64> = None;
+    let mut f_6: Option<i32> = None;
+    loop {
+      let field_ident = i_prot.read_field_begin()?;
+      if field_ident.field_type == TType::Stop {
+        break;
+      }
+      let field_id = field_id(&field_ident)?;
+      match field_id {
+        1 => {
+          let val = i_prot.read_i32()?;
+          f_1 = Some(val);
+        },
+        2 => {
+          let val = i_prot.read_i32()?;
+          f_2 = Some(val);
+        },
+        3 => {
+          let val = i_prot.read_i32()?;
+          f_3 = Some(val);
+        },
+        4 => {
+          let val = i_prot.read_i32()?;
+          f_4 = Some(val);
+        },
+        5 => {
+          let val = i_prot.read_i64()?;
+          f_5 = Some(val);
+        },
+        6 => {
+          let val = i_prot.read_i32()?;
+          f_6 = Some(val);
+        },
+        _ => {
+          i_prot.skip(field_ident.field_type)?;
+        },
+      };
+      i_prot.read_field_end()?;
+    }
+    i_prot.read_struct_end()?;
+    verify_required_field_exists("JobSettings.max_waiting", &f_1)?;
+    verify_required_field_exists("JobSettings.max_running", &f_2)?;
+    verify_required_field_exists("JobSettings.max_per_resource", &f_3)?;
+    verify_required_field_exists("JobSettings.max_per_database", &f_4)?;
+    verify_required_field_exists("JobSettings.keep_millis", &f_5)?;
+    verify_required_field_exists("JobSettings.keep_count", &f_6)?;
+    let ret = JobSettings {
+      max_waiting: f_1.expect("auto-generated code should have checked for presence of required fields"),
+      max_running: f_2.expect("auto-generated code should have checked for presence of required fields"),
+      max_per_resource: f_3.expect("auto-generated code should have checked for presence of required fields"),
+      max_per_database: f_4.expect("auto-generated code should have checked for presence of required fields"),
+      keep_millis: f_5.expect("auto-generated code should have checked for presence of required fields"),
+      keep_count: f_6.expect("auto-generated code should have checked for presence of required fields"),
+    };
+    Ok(ret)
+  }
+  fn write_to_out_protocol(&self, o_prot: &mut dyn TOutputProtocol) -> thrift::Result<()> {
+    let struct_ident = TStructIdentifier::new("JobSettings");
+    o_prot.write_struct_begin(&struct_ident)?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("maxWaiting", TType::I32, 1))?;
+    o_prot.write_i32(self.max_waiting)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("maxRunning", TType::I32, 2))?;
+    o_prot.write_i32(self.max_running)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("maxPerResource", TType::I32, 3))?;
+    o_prot.write_i32(self.max_per_resource)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("maxPerDatabase", TType::I32, 4))?;
+    o_prot.write_i32(self.max_per_database)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("keepMillis", TType::I64, 5))?;
+    o_prot.write_i64(self.keep_millis)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("keepCount", TType::I32, 6))?;
+    o_prot.write_i32(self.keep_count)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_stop()?;
+    o_prot.write_struct_end()
+  }
+}
+
+//
 // Setup
 //
 
@@ -47,10 +163,11 @@ pub struct Setup {
   pub lease_millis: i64,
   pub grace_millis: i64,
   pub compacts: bool,
+  pub jobs: JobSettings,
 }
 
 impl Setup {
-  pub fn new<F4, F10, F11, F15, F16>(socket_path: String, data_dir: String, allowed_roots: Vec<String>, memory_limit: F4, max_running_statements: i32, max_spool_size: i64, product_version: String, create_demo: bool, log_level: String, metastore_url: F10, requested_memory: F11, s3: BTreeMap<String, String>, hdfs: BTreeMap<String, String>, catalogs: BTreeMap<String, String>, warehouse_location: F15, cache_size: F16, lease_millis: i64, grace_millis: i64, compacts: bool) -> Setup where F4: Into<Option<i64>>, F10: Into<Option<String>>, F11: Into<Option<i64>>, F15: Into<Option<String>>, F16: Into<Option<i64>> {
+  pub fn new<F4, F10, F11, F15, F16>(socket_path: String, data_dir: String, allowed_roots: Vec<String>, memory_limit: F4, max_running_statements: i32, max_spool_size: i64, product_version: String, create_demo: bool, log_level: String, metastore_url: F10, requested_memory: F11, s3: BTreeMap<String, String>, hdfs: BTreeMap<String, String>, catalogs: BTreeMap<String, String>, warehouse_location: F15, cache_size: F16, lease_millis: i64, grace_millis: i64, compacts: bool, jobs: JobSettings) -> Setup where F4: Into<Option<i64>>, F10: Into<Option<String>>, F11: Into<Option<i64>>, F15: Into<Option<String>>, F16: Into<Option<i64>> {
     Setup {
       socket_path,
       data_dir,
@@ -71,6 +188,7 @@ impl Setup {
       lease_millis,
       grace_millis,
       compacts,
+      jobs,
     }
   }
 }
@@ -97,6 +215,7 @@ impl TSerializable for Setup {
     let mut f_17: Option<i64> = None;
     let mut f_18: Option<i64> = None;
     let mut f_19: Option<bool> = None;
+    let mut f_20: Option<JobSettings> = None;
     loop {
       let field_ident = i_prot.read_field_begin()?;
       if field_ident.field_type == TType::Stop {
@@ -207,6 +326,10 @@ impl TSerializable for Setup {
           let val = i_prot.read_bool()?;
           f_19 = Some(val);
         },
+        20 => {
+          let val = JobSettings::read_from_in_protocol(i_prot)?;
+          f_20 = Some(val);
+        },
         _ => {
           i_prot.skip(field_ident.field_type)?;
         },
@@ -228,6 +351,7 @@ impl TSerializable for Setup {
     verify_required_field_exists("Setup.lease_millis", &f_17)?;
     verify_required_field_exists("Setup.grace_millis", &f_18)?;
     verify_required_field_exists("Setup.compacts", &f_19)?;
+    verify_required_field_exists("Setup.jobs", &f_20)?;
     let ret = Setup {
       socket_path: f_1.expect("auto-generated code should have checked for presence of required fields"),
       data_dir: f_2.expect("auto-generated code should have checked for presence of required fields"),
@@ -248,6 +372,7 @@ impl TSerializable for Setup {
       lease_millis: f_17.expect("auto-generated code should have checked for presence of required fields"),
       grace_millis: f_18.expect("auto-generated code should have checked for presence of required fields"),
       compacts: f_19.expect("auto-generated code should have checked for presence of required fields"),
+      jobs: f_20.expect("auto-generated code should have checked for presence of required fields"),
     };
     Ok(ret)
   }
@@ -339,6 +464,9 @@ impl TSerializable for Setup {
     o_prot.write_field_end()?;
     o_prot.write_field_begin(&TFieldIdentifier::new("compacts", TType::Bool, 19))?;
     o_prot.write_bool(self.compacts)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("jobs", TType::Struct, 20))?;
+    self.jobs.write_to_out_protocol(o_prot)?;
     o_prot.write_field_end()?;
     o_prot.write_field_stop()?;
     o_prot.write_struct_end()

@@ -8,10 +8,12 @@ mod expression;
 mod insert;
 mod interval;
 mod lexer;
+mod materialized;
 mod primary;
 mod query;
 mod reader;
 mod relation;
+mod resource;
 mod session;
 mod show;
 mod table;
@@ -55,6 +57,12 @@ impl Reader<'_> {
             self.explain()
         } else if self.words("load data") {
             self.load().map(Statement::Load)
+        } else if let Some(statement) = self.load_statement()? {
+            Ok(Statement::BulkLoad(statement))
+        } else if let Some(statement) = self.materialized_statement()? {
+            Ok(Statement::Materialized(statement))
+        } else if let Some(statement) = self.resource_statement()? {
+            Ok(Statement::Resource(statement))
         } else if self.words("use") {
             self.use_database()
         } else if let Some(show) = self.show()? {

@@ -1,10 +1,12 @@
 //! What the catalog holds of warehouse tables. The `Serialize` types are stored as JSON, so they are a storage format.
 
 mod contents;
+mod dictionary;
 mod layout;
 mod upkeep;
 
 pub use contents::*;
+pub use dictionary::*;
 pub use layout::*;
 pub use upkeep::*;
 

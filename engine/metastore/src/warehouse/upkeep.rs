@@ -1,4 +1,4 @@
-//! Leases, the queue of compactions, files that wait to be removed, and labels.
+//! Leases, the queue of compactions, and files that wait to be removed.
 
 use serde::{Deserialize, Serialize};
 
@@ -88,11 +88,6 @@ impl Snapshot {
         let json: Option<String> = query.fetch_optional(&mut *self.connection).await?;
         Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
     }
-
-    pub async fn has_label(&mut self, database: &str, label: &str) -> Result<bool> {
-        let query = sqlx::query("SELECT label FROM labels WHERE database_name = $1 AND label = $2 AND expires > $3");
-        Ok(query.bind(database).bind(label).bind(now()).fetch_optional(&mut *self.connection).await?.is_some())
-    }
 }
 
 impl Transaction {
@@ -138,12 +133,5 @@ impl Transaction {
 
     pub async fn drop_garbage(&mut self, garbage: &GarbageId) -> Result<()> {
         self.execute(sqlx::query("DELETE FROM garbage WHERE id = $1").bind(garbage.as_str())).await
-    }
-
-    /// Also forgets those that have expired.
-    pub async fn put_label(&mut self, database: &str, label: &str, expires: i64) -> Result<()> {
-        self.execute(sqlx::query("DELETE FROM labels WHERE expires <= $1").bind(now())).await?;
-        let query = sqlx::query("INSERT INTO labels (database_name, label, expires) VALUES ($1, $2, $3)");
-        self.execute(query.bind(database).bind(label).bind(expires)).await
     }
 }

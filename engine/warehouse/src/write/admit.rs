@@ -29,30 +29,39 @@ impl Rejects {
     }
 }
 
+/// A row of a batch, and why it does not fit.
+pub type Rejection = (usize, String);
+
 /// Which rows of a batch are rejected.
 pub struct Verdicts {
     pub is_rejected: Vec<bool>,
-    pub rejects: Rejects,
+    pub rejections: Vec<Rejection>,
 }
 
 impl Verdicts {
     pub fn reject(&mut self, row: usize, cause: impl FnOnce() -> String) {
-        self.rejects.count += usize::from(!std::mem::replace(&mut self.is_rejected[row], true));
-        self.rejects.first.get_or_insert_with(cause);
+        if !std::mem::replace(&mut self.is_rejected[row], true) {
+            self.rejections.push((row, cause()));
+        }
     }
 }
 
-pub fn admit(shape: &Shape, given: &RecordBatch, zone: Zone) -> Result<(RecordBatch, Verdicts)> {
+/// `is_used` says whether a column's value in a row will be stored.
+pub fn admit(
+    shape: &Shape,
+    given: &RecordBatch,
+    zone: Zone,
+    is_used: impl Fn(usize, usize) -> bool,
+) -> Result<(RecordBatch, Verdicts)> {
     let rows = given.num_rows();
-    let (mut arrays, mut verdicts) =
-        (Vec::new(), Verdicts { is_rejected: vec![false; rows], rejects: Rejects::default() });
+    let (mut arrays, mut verdicts) = (Vec::new(), Verdicts { is_rejected: vec![false; rows], rejections: Vec::new() });
     for ((column, data_type), values) in shape.columns().iter().zip(&shape.types).zip(given.columns()) {
         let name = &column.name;
         let values = fitted(values, data_type, zone, &mut |row, cause| {
             verdicts.reject(row, || format!("in {name}, {}", cause()))
         })?;
         if column.traits.is_required && values.null_count() > 0 {
-            let nulls = (0..rows).filter(|row| values.is_null(*row));
+            let nulls = (0..rows).filter(|row| values.is_null(*row) && is_used(arrays.len(), *row));
             nulls.for_each(|row| verdicts.reject(row, || format!("{name} is NOT NULL, and was given NULL")));
         }
         arrays.push(values);

@@ -25,6 +25,7 @@ impl Write {
             match self.shape().model() {
                 KeyModel::Duplicate => {}
                 KeyModel::Aggregate | KeyModel::Unique => self.flatten(segments).await?,
+                KeyModel::Primary if matches!(self.options.mode, Mode::Merge(_)) => {}
                 KeyModel::Primary => among(table, segments).await?,
             }
         }
@@ -204,13 +205,18 @@ impl Write {
         match &self.options.mode {
             Mode::Append => true,
             Mode::Overwrite { read, .. } => read.iter().all(|read| self.replaces_only_what_it_read(edit, read, staged)),
-            Mode::Modify(_) => staged.deleted.iter().all(|(id, files)| {
-                let segments = edit.partitions.0.get(id).into_iter().flat_map(|partition| &partition.segments);
-                let intact = segments
-                    .filter(|one| files.get(&one.record.file).is_some_and(|rows| rows.is_disjoint(&one.deleted)));
-                intact.count() == files.len()
-            }),
+            Mode::Modify(_) => still_has_what_it_deletes(edit, staged),
+            Mode::Merge(_) => still_has_what_it_deletes(edit, staged) && self.is_last_to_write(edit, staged),
         }
+    }
+
+    /// Whether no other write has reached its partitions. One that is gone fails the commit later, with the cause.
+    fn is_last_to_write(&self, edit: &Edit, staged: &Staged) -> bool {
+        let current = self.current(&edit.partitions, staged.segments.keys().map(|tablet| tablet.target));
+        let router = self.router.lock();
+        current.into_iter().flatten().all(|(place, found)| {
+            found.is_none_or(|found| found.record.version == router.targets[place].record.version)
+        })
     }
 
     /// An overwrite that rewrites a table's own rows would lose those that were written meanwhile.
@@ -232,4 +238,13 @@ impl Write {
             }
         })
     }
+}
+
+fn still_has_what_it_deletes(edit: &Edit, staged: &Staged) -> bool {
+    staged.deleted.iter().all(|(id, files)| {
+        let segments = edit.partitions.0.get(id).into_iter().flat_map(|partition| &partition.segments);
+        let intact =
+            segments.filter(|one| files.get(&one.record.file).is_some_and(|rows| rows.is_disjoint(&one.deleted)));
+        intact.count() == files.len()
+    })
 }

@@ -17,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::pattern::Pattern;
 use crate::result::{Listing, Row, cell, row};
 use crate::run::Run;
+use crate::{loads, materialized};
 
 const NAME: &str = "information_schema";
 const SCHEMATA: &str = "schemata";
@@ -50,8 +51,12 @@ pub fn description() -> Description {
     Description { owner: "public".into(), created: 0, comment: None, properties: Default::default() }
 }
 
+fn headers() -> impl Iterator<Item = (&'static str, &'static str)> {
+    VIEWS.iter().map(|(name, header, _)| (*name, *header)).chain(loads::LISTINGS).chain(materialized::LISTINGS)
+}
+
 pub fn views(database: &str) -> impl Iterator<Item = Table> {
-    VIEWS.iter().map(move |(name, header, _)| {
+    headers().map(move |(name, header)| {
         let column = |(name, type_name): (&str, &str)| Column {
             name: name.into(),
             type_name: type_name.into(),
@@ -63,18 +68,38 @@ pub fn views(database: &str) -> impl Iterator<Item = Table> {
             partition_columns: Vec::new(),
             kind: TableKind::View { query: format!("SELECT * FROM {name}"), database: database.into() },
         };
-        Table {
-            id: TableId::random(),
-            name: TableName { database: database.into(), table: (*name).into() },
-            definition,
-        }
+        Table { id: TableId::random(), name: TableName { database: database.into(), table: name.into() }, definition }
     })
 }
 
 impl Run {
     pub async fn information(&self, snapshot: &mut Snapshot, view: &TableName) -> Result<Arc<dyn TableProvider>> {
-        let found = VIEWS.iter().find(|(name, ..)| *name == view.table);
-        let (_, header, rows_of) = found.ok_or_else(|| Error::TableNotFound(view.to_string()))?;
+        let found = headers().find(|(name, _)| *name == view.table);
+        let (name, header) = found.ok_or_else(|| Error::TableNotFound(view.to_string()))?;
+        let rows = match VIEWS.iter().find(|(known, ..)| *known == name) {
+            Some((.., rows_of)) => self.rows_of_tables(snapshot, view, *rows_of).await?,
+            // Jobs are only in our own catalog.
+            None if catalog_of(&view.database).is_some() => Vec::new(),
+            None if loads::LISTINGS.iter().any(|(known, _)| *known == name) => {
+                loads::listing(snapshot, name, self.zone()?).await?
+            }
+            None => self.task_listing(snapshot, name).await?,
+        };
+
+        let (columns, texts) = Listing::new(header, rows).into_batch()?;
+        let typed = columns.iter().zip(texts.columns()).map(|(column, texts)| {
+            Ok((&column.name, convert(texts, column.data_type.to_field("").data_type())?, true))
+        });
+        let batch = RecordBatch::try_from_iter_with_nullable(typed.collect::<Result<Vec<_>>>()?)?;
+        Ok(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?))
+    }
+
+    async fn rows_of_tables(
+        &self,
+        snapshot: &mut Snapshot,
+        view: &TableName,
+        rows_of: fn(&TableDefinition) -> Vec<Row>,
+    ) -> Result<Vec<Row>> {
         let (catalog, mut rows) = (catalog_of(&view.database), Vec::new());
         let catalog_name = catalog.unwrap_or(OWN_CATALOG);
         for name in self.database_names(snapshot, catalog).await? {
@@ -89,13 +114,7 @@ impl Run {
                 rows.extend(rows_of(&table.definition).into_iter().map(|cells| [names.clone(), cells].concat()));
             }
         }
-
-        let (columns, texts) = Listing::new(header, rows).into_batch()?;
-        let typed = columns.iter().zip(texts.columns()).map(|(column, texts)| {
-            Ok((&column.name, convert(texts, column.data_type.to_field("").data_type())?, true))
-        });
-        let batch = RecordBatch::try_from_iter_with_nullable(typed.collect::<Result<Vec<_>>>()?)?;
-        Ok(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?))
+        Ok(rows)
     }
 }
 

@@ -17,6 +17,7 @@ mod load;
 mod partition_spec;
 mod partitions;
 mod query;
+mod resources;
 mod settings;
 mod show;
 mod show_create;
@@ -29,13 +30,14 @@ use skep_dialect::{Notes, Statement};
 use skep_idl::link::SessionChange;
 use skep_metastore::Description;
 
-pub use self::warehouse::needs_warehouse_table;
+pub use self::create::is_free;
+pub use self::warehouse::{Destination, Ready, Writing, column_named, needs_warehouse_table, selections, writable};
 use crate::error::{Error, Result};
 use crate::operation::{Event, Kind, Outcome};
 use crate::run::Run;
 
 /// How often a statement starts, if files are replaced under it each time.
-const MAX_TRIES: usize = 20;
+pub const MAX_TRIES: usize = 20;
 
 impl Run {
     pub async fn statement(&self, sql: &str) -> Result<Outcome> {
@@ -84,9 +86,9 @@ impl Run {
             Statement::CreateWarehouseTable(table) => self.create_warehouse_table(*table).await,
             Statement::CreateView(view) => self.create_view(*view).await,
             Statement::Drop { view, name, if_exists } => self.drop_table(&name, view, if_exists).await,
-            // There are none. dbt-hive drops every name as one.
-            Statement::DropMaterializedView { if_exists: true, .. } => Ok(Outcome::default()),
-            Statement::DropMaterializedView { name, .. } => Err(Error::TableNotFound(name.written)),
+            Statement::BulkLoad(statement) => self.load_statement(statement).await,
+            Statement::Materialized(statement) => self.materialized_statement(statement).await,
+            Statement::Resource(statement) => self.resource_statement(statement).await,
             Statement::Alter { name, change } => match self.warehouse_table(&name).await? {
                 Some(_) => self.alter_tablets(&name, change).await,
                 None => self.alter(&name, change).await,
@@ -103,7 +105,7 @@ impl Run {
         }
     }
 
-    fn description(&self, Notes { comment, properties }: Notes) -> Description {
+    pub fn description(&self, Notes { comment, properties }: Notes) -> Description {
         Description { owner: self.context.user.clone(), created: chrono::Utc::now().timestamp(), comment, properties }
     }
 }
@@ -114,7 +116,7 @@ impl From<SessionChange> for Outcome {
     }
 }
 
-fn check_distinct<'a>(columns: impl IntoIterator<Item = &'a String>) -> Result<()> {
+pub fn check_distinct<'a>(columns: impl IntoIterator<Item = &'a String>) -> Result<()> {
     let mut seen = HashSet::new();
     match columns.into_iter().find(|name| !seen.insert(*name)) {
         Some(name) => Err(Error::Invalid(format!("Duplicate column name: {name}"))),

@@ -2,6 +2,7 @@
 
 mod alter;
 mod create;
+mod load;
 mod partitions;
 
 use super::Reader;

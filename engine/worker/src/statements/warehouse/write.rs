@@ -7,18 +7,15 @@ use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
 use skep_dialect::IfExists;
 use skep_dialect::warehouse::PartitionNames;
-use skep_metastore::warehouse::{Role, now};
-use skep_metastore::{Snapshot, TableName};
+use skep_metastore::Transaction;
+use skep_metastore::warehouse::Role;
 use skep_warehouse::{Edit, Lease, Mode, Selection, Staged, WarehouseTable, Write, WriteOptions};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::operation::Outcome;
 use crate::run::Run;
 use crate::statements::create::make_room;
 use crate::statements::settings::INSERT_STRICT;
-
-/// Three days, as in StarRocks.
-const LABEL_MILLIS: i64 = 259_200_000;
 
 /// Rows on their way to one table.
 pub struct Writing {
@@ -36,57 +33,76 @@ pub enum Destination {
 }
 
 /// A write whose files are durable.
-struct Ready<'a> {
-    write: Arc<Write>,
-    staged: Staged,
-    destination: Destination,
-    label: Option<String>,
-    lease: &'a Lease,
+pub struct Ready<'a> {
+    pub write: Arc<Write>,
+    pub staged: Staged,
+    pub destination: Destination,
+    pub label: Option<String>,
+    pub lease: &'a Lease,
 }
 
 impl Run {
-    pub(super) fn write_options(&self, mode: Mode, partitions: Option<PartitionNames>) -> Result<WriteOptions> {
+    pub fn write_options(&self, mode: Mode, partitions: Option<PartitionNames>) -> Result<WriteOptions> {
         Ok(WriteOptions { mode, partitions, is_strict: self.flag(INSERT_STRICT)?, zone: self.zone()? })
     }
 
     /// All of the tables get their rows, or none does.
-    pub(super) async fn write_tablets(&self, writings: Vec<Writing>) -> Result<Outcome> {
+    pub async fn write_tablets(&self, writings: Vec<Writing>) -> Result<Outcome> {
+        self.write_tablets_and(writings, async |_| Ok(())).await
+    }
+
+    /// `also` runs last in the transaction that publishes the rows.
+    pub async fn write_tablets_and(
+        &self,
+        writings: Vec<Writing>,
+        also: impl AsyncFnOnce(&mut Transaction) -> Result<()>,
+    ) -> Result<Outcome> {
         let (_place, mut leased) = (self.admit().await?, Vec::new());
         for writing in writings {
             let lease = self.engine.warehouse.lease(&writing.table, Role::Statement).await?;
             leased.push((writing, lease));
         }
-        self.write_under(leased).await
+        self.write_under(leased, also).await
     }
 
-    pub(super) async fn write_under(&self, leased: Vec<(Writing, Lease)>) -> Result<Outcome> {
+    pub(super) async fn write_under(
+        &self,
+        leased: Vec<(Writing, Lease)>,
+        also: impl AsyncFnOnce(&mut Transaction) -> Result<()>,
+    ) -> Result<Outcome> {
         let ((writings, leases), mut appends): ((Vec<_>, Vec<_>), _) = (leased.into_iter().unzip(), Vec::new());
-        let written = self.stage_tablets(writings, &leases, &mut appends).await;
+        let written = match self.stage_tablets(writings, &leases, &mut appends).await {
+            Ok(ready) => self.commit_tablets(ready, also).await,
+            Err(error) => Err(error),
+        };
         if !matches!(written, Ok(Some(_))) {
-            for lease in leases {
-                lease.release().await;
-            }
-            for write in appends {
-                let _ = write
-                    .keep_new_partitions()
-                    .await
-                    .inspect_err(|error| tracing::debug!("No partition outlives the write: {error}"));
-            }
+            self.abandon(leases, appends).await;
         }
         Ok(Outcome { modified_rows: Some(written?.unwrap_or(0)), ..Outcome::default() })
     }
 
-    /// Returns the number of rows. `None` if a new table's name was taken.
-    async fn stage_tablets(
+    /// Removes the files of writes that have failed. The partitions that `appends` have called for outlive them.
+    pub async fn abandon(&self, leases: Vec<Lease>, appends: Vec<Arc<Write>>) {
+        for lease in leases {
+            lease.release().await;
+        }
+        for write in appends {
+            if let Err(error) = write.keep_new_partitions().await {
+                tracing::debug!("No partition outlives the write: {error}");
+            }
+        }
+    }
+
+    async fn stage_tablets<'a>(
         &self,
         writings: Vec<Writing>,
-        leases: &[Lease],
+        leases: &'a [Lease],
         appends: &mut Vec<Arc<Write>>,
-    ) -> Result<Option<usize>> {
+    ) -> Result<Vec<Ready<'a>>> {
         let mut ready = Vec::new();
         for (Writing { table, destination, rows, options, label }, lease) in writings.into_iter().zip(leases) {
             if let Some(label) = &label {
-                check_label(&mut self.snapshot().await?, &table.table().name, label).await?;
+                self.snapshot().await?.check_label(&table.table().name.database, label).await?;
             }
             let is_append = matches!((&options.mode, &destination), (Mode::Append, Destination::Existing));
             let write = Arc::new(Write::new(&table, lease, options)?);
@@ -97,16 +113,23 @@ impl Run {
             };
             let mut staged = Staged::default();
             self.for_each_stream(&rows, stage).await?.into_iter().for_each(|part| staged.merge(part));
-            if let Err(error) = self.operation.unless_stopped(write.prepare(&mut staged)).await? {
+            ready.push(Ready { write, staged, destination, label, lease });
+        }
+        Ok(ready)
+    }
+
+    /// Returns the number of rows. `None` if a new table's name was taken.
+    pub async fn commit_tablets(
+        &self,
+        mut ready: Vec<Ready<'_>>,
+        also: impl AsyncFnOnce(&mut Transaction) -> Result<()>,
+    ) -> Result<Option<usize>> {
+        for Ready { write, staged, lease, .. } in &mut ready {
+            if let Err(error) = self.operation.unless_stopped(write.prepare(staged)).await? {
                 lease.check().await?;
                 return Err(error.into());
             }
-            ready.push(Ready { write, staged, destination, label, lease });
         }
-        self.commit_tablets(ready).await
-    }
-
-    async fn commit_tablets(&self, ready: Vec<Ready<'_>>) -> Result<Option<usize>> {
         let mut transaction = self.final_transaction().await?;
         let (mut total, mut log, mut expired, mut removals) = (0, Vec::new(), Vec::new(), Vec::new());
         for Ready { write, staged, destination, label, lease } in ready {
@@ -123,31 +146,21 @@ impl Run {
                     }
                 }
             };
-            if let Some(label) = &label {
-                check_label(&mut transaction, &table.name, label).await?;
-                transaction.put_label(&table.name.database, label, now() + LABEL_MILLIS).await?;
+            if let Some(label) = label {
+                transaction.submit(self.record_of_insert(&table.name.database, label, &staged)?).await?;
             }
             total += staged.rows;
             log.extend(write.report(&staged));
             expired.extend(write.commit(&mut transaction, lease, &mut edit, staged).await?);
             edit.record(&mut transaction).await?;
         }
+        also(&mut transaction).await?;
         transaction.commit().await?;
         self.finish_all(&removals).await;
         log.into_iter().for_each(|line| self.operation.log(line));
         self.note_expired(expired);
         Ok(Some(total))
     }
-}
-
-async fn check_label(snapshot: &mut Snapshot, table: &TableName, label: &str) -> Result<()> {
-    if snapshot.has_label(&table.database, label).await? {
-        return Err(Error::Invalid(format!(
-            "The label {label} has already been used in {}, so nothing was written",
-            table.database
-        )));
-    }
-    Ok(())
 }
 
 /// What a plan reads of warehouse tables.

@@ -1,0 +1,123 @@
+//! Reading and writing jobs, and the labels that they hold.
+
+use sqlx::Any;
+use sqlx::any::AnyArguments;
+use sqlx::query::QueryAs;
+
+use super::{Job, JobId, Kind, Stage};
+use crate::warehouse::now;
+use crate::{Error, Result, Snapshot, Transaction};
+
+impl Snapshot {
+    pub async fn job(&mut self, id: JobId) -> Result<Option<Job>> {
+        Ok(self.read_jobs(sqlx::query_as("SELECT id, definition FROM jobs WHERE id = $1").bind(id)).await?.pop())
+    }
+
+    /// Oldest first, as are all lists of jobs. With no database, those of all.
+    pub async fn jobs(&mut self, kinds: &[Kind], database: Option<&str>) -> Result<Vec<Job>> {
+        let mut jobs = Vec::new();
+        for kind in kinds {
+            let query =
+                sqlx::query_as("SELECT id, definition FROM jobs WHERE kind = $1 AND ($2 = '' OR database_name = $2)");
+            jobs.extend(self.read_jobs(query.bind(kind.key()).bind(database.unwrap_or_default())).await?);
+        }
+        jobs.sort_by_key(|job| job.id);
+        Ok(jobs)
+    }
+
+    pub async fn jobs_named(&mut self, database: &str, name: &str) -> Result<Vec<Job>> {
+        let query =
+            sqlx::query_as("SELECT id, definition FROM jobs WHERE database_name = $1 AND name = $2 ORDER BY id");
+        self.read_jobs(query.bind(database).bind(name)).await
+    }
+
+    /// Those that have not ended.
+    pub async fn open_jobs_named(&mut self, database: &str, name: &str) -> Result<Vec<Job>> {
+        let query = sqlx::query_as(
+            "SELECT id, definition FROM jobs WHERE database_name = $1 AND name = $2 AND ended IS NULL ORDER BY id",
+        );
+        self.read_jobs(query.bind(database).bind(name)).await
+    }
+
+    /// The latest job that was given a label.
+    pub async fn labelled(&mut self, database: &str, label: &str) -> Result<Option<Job>> {
+        Ok(self.jobs_named(database, label).await?.into_iter().rfind(|job| Kind::LABELLED.contains(&job.kind)))
+    }
+
+    pub async fn check_label(&mut self, database: &str, label: &str) -> Result<()> {
+        match self.labelled(database, label).await?.filter(|job| job.stage != Stage::Cancelled) {
+            Some(Job { id, name, database, .. }) => Err(Error::LabelUsed { label: name, database, job: id }),
+            None => Ok(()),
+        }
+    }
+
+    /// Leaves out those that have expired.
+    pub(super) async fn read_jobs(&mut self, query: QueryAs<'_, Any, (i64, String), AnyArguments>) -> Result<Vec<Job>> {
+        let (mut jobs, oldest) = (Vec::new(), self.oldest_kept());
+        for (id, json) in query.fetch_all(&mut *self.connection).await? {
+            let job = Job { id, ..serde_json::from_str(&json)? };
+            jobs.extend(job.ended.is_none_or(|ended| ended > oldest).then_some(job));
+        }
+        Ok(jobs)
+    }
+
+    fn oldest_kept(&self) -> i64 {
+        now() - self.limits.keep_time.as_millis() as i64
+    }
+}
+
+impl Transaction {
+    /// Records a new job and gives it its id. It fails if the label is taken, or too many loads and syncs are waiting.
+    pub async fn submit(&mut self, mut job: Job) -> Result<Job> {
+        self.require_database(&job.database).await?;
+        if Kind::LABELLED.contains(&job.kind) {
+            self.check_label(&job.database, &job.name).await?;
+        }
+        if matches!(job.kind, Kind::Load | Kind::Sync) {
+            let waiting =
+                sqlx::query_scalar("SELECT count(*) FROM jobs WHERE ended IS NULL AND holder IS NULL AND kind <> $1");
+            let waiting: i64 = waiting.bind(Kind::Refresh.key()).fetch_one(&mut *self.snapshot.connection).await?;
+            if waiting >= self.limits.max_waiting.into() {
+                return Err(Error::QueueFull(self.limits.max_waiting));
+            }
+        }
+        let next = sqlx::query_scalar("UPDATE last_job SET id = id + 1 RETURNING id");
+        job.id = next.fetch_one(&mut *self.snapshot.connection).await?;
+        self.put_job(&job).await?;
+        Ok(job)
+    }
+
+    /// Records a change to a job. The commit rings the bell.
+    pub async fn put_job(&mut self, job: &Job) -> Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO jobs \
+             (id, kind, database_name, name, lane, width, priority, due, alarm, holder, ended, definition) \
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, nullif($10, ''), nullif($11, 0), $12) \
+             ON CONFLICT (id) DO UPDATE SET name = $4, lane = $5, width = $6, priority = $7, due = $8, alarm = $9, \
+                 holder = excluded.holder, ended = excluded.ended, definition = $12",
+        );
+        let query = query.bind(job.id).bind(job.kind.key()).bind(&job.database).bind(&job.name);
+        let query = query.bind(&job.lane.name).bind(i64::from(job.lane.width)).bind(job.priority as i64);
+        let holder = job.holder.as_ref().map_or("", |holder| holder.owner.as_str());
+        let query = query.bind(job.due).bind(job.alarm()).bind(holder).bind(job.ended.unwrap_or(0));
+        self.execute(query.bind(serde_json::to_string(job)?)).await?;
+        self.rings = true;
+        self.keep_last_refresh(job).await?;
+        if job.ended.is_some() { self.forget_old_jobs(job).await } else { Ok(()) }
+    }
+
+    pub async fn drop_job(&mut self, id: JobId) -> Result<()> {
+        self.rings = true;
+        self.execute(sqlx::query("DELETE FROM jobs WHERE id = $1").bind(id)).await
+    }
+
+    async fn forget_old_jobs(&mut self, like: &Job) -> Result<()> {
+        let query = sqlx::query(
+            "DELETE FROM jobs WHERE database_name = $1 AND kind = $2 AND (ended <= $3 OR ended < \
+             (SELECT ended FROM jobs WHERE database_name = $1 AND kind = $2 AND ended IS NOT NULL \
+              ORDER BY ended DESC LIMIT 1 OFFSET $4))",
+        );
+        let query = query.bind(&like.database).bind(like.kind.key()).bind(self.oldest_kept());
+        self.execute(query.bind(i64::from(self.limits.keep_count) - 1)).await
+    }
+}

@@ -1,0 +1,174 @@
+//! Bulk loads.
+//!
+//! A statement checks a load and records it as a job. A job worker later parses the same text, and takes each source's
+//! rows through [`conversion`] to a write of the warehouse. All writes commit together with the end of the job.
+
+mod conversion;
+mod dictionary;
+mod files;
+mod listing;
+mod mapper;
+mod run;
+mod source;
+mod sync;
+mod tally;
+mod text;
+
+use std::collections::{BTreeMap, HashSet};
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use skep_dialect::Name;
+use skep_dialect::load::{Input, Load, OPERATION, Source, Statement};
+use skep_metastore::jobs::{Cause, Event, Job, Kind, Lane, LoadOptions, LoadReport, Stage};
+use skep_metastore::warehouse::keyword;
+use skep_metastore::{Snapshot, Transaction};
+use skep_warehouse::{Mode, Staged, WarehouseTable};
+
+pub use self::listing::{LISTINGS, listing};
+use crate::error::{Error, Result};
+use crate::operation::Outcome;
+use crate::run::Run;
+
+/// What the job of a LOAD LABEL keeps.
+#[derive(Serialize, Deserialize)]
+struct Request {
+    statement: String,
+}
+
+impl Run {
+    pub async fn load_statement(&self, statement: Statement) -> Result<Outcome> {
+        match statement {
+            Statement::Show(show) => return self.list(self.show_loads(show).await?).await,
+            Statement::Submit(load, text) => self.submit_load(&load, text).await?,
+            Statement::Cancel { database, label } => {
+                let event = Event::Cancel(Cause::UserCancel, format!("Cancelled by {}", self.context.user));
+                self.change_load(database, &label, |job| _ = job.apply(event)).await?;
+            }
+            Statement::Alter { database, label, properties } => {
+                if let Some(key) = properties.keys().find(|key| !key.eq_ignore_ascii_case("priority")) {
+                    return Err(Error::Invalid(format!("ALTER LOAD can change only the priority, not '{key:.100}'")));
+                }
+                let priority = LoadOptions::read(&properties, None).map_err(Error::Invalid)?.priority;
+                self.change_load(database, &label, |job| job.priority = priority).await?;
+            }
+        }
+        Ok(Outcome::default())
+    }
+
+    pub async fn load_job(&self, job: &Job) -> Result<()> {
+        let Request { statement } = Request::deserialize(&job.request).map_err(skep_metastore::Error::from)?;
+        match skep_dialect::parse(&statement)? {
+            skep_dialect::Statement::BulkLoad(Statement::Submit(load, _)) => self.run_load(*load, Mode::Append).await,
+            _ => Err(Error::Internal("a load's job holds another statement".into())),
+        }
+    }
+
+    /// The job that holds an INSERT's label.
+    pub fn record_of_insert(&self, database: &str, label: String, staged: &Staged) -> Result<Job> {
+        let mut job = Job::new(Kind::Insert, database.to_owned(), label, self.submitter(), Default::default());
+        let (loaded, rejected) = (staged.rows as u64, staged.rejected() as u64);
+        job.report = LoadReport { loaded, rejected, ..LoadReport::default() }.to_json();
+        job.apply(Event::Finish);
+        Ok(job)
+    }
+
+    async fn submit_load(&self, load: &Load, statement: String) -> Result<()> {
+        let (database, options) = (self.database_of_load(load.database.as_deref())?, options_of(load)?);
+        self.access_of(&mut self.snapshot().await?, load).await?;
+        check_sources(load, &options)?;
+        for source in &load.sources {
+            self.check_source(source, &self.target_of(&database, source).await?, &options).await?;
+        }
+
+        let request = serde_json::json!(Request { statement });
+        let mut job = Job::new(Kind::Load, database, load.label.clone(), self.submitter(), request);
+        options.schedule(&mut job);
+        job.lane = match load.sources.iter().find(|source| merges(source, &options)) {
+            // Two at once would make each other start again.
+            Some(source) => Lane { name: format!("table {}.{}", job.database, source.table), width: 1 },
+            None => {
+                let name = load.resource.as_ref().map_or("broker".into(), |name| format!("resource {name}"));
+                Lane { name, width: self.engine.loads_per_resource }
+            }
+        };
+        let mut transaction = self.final_transaction().await?;
+        let Job { id, name, database, .. } = transaction.submit(job).await?;
+        transaction.commit().await?;
+        self.operation
+            .log(format!("Submitted as job {id}. Follow it with: SHOW LOAD FROM {database} WHERE LABEL = '{name}'"));
+        Ok(())
+    }
+
+    async fn change_load(&self, database: Option<String>, label: &str, change: impl FnOnce(&mut Job)) -> Result<()> {
+        let (database, mut transaction) =
+            (self.database_of_load(database.as_deref())?, self.final_transaction().await?);
+        let mut job = open_load(&mut transaction, &database, label).await?;
+        change(&mut job);
+        transaction.put_job(&job).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    fn database_of_load(&self, written: Option<&str>) -> Result<String> {
+        self.own_database(written.map_or_else(|| self.context.session.database.clone(), |name| self.database(name)))
+    }
+
+    async fn target_of(&self, database: &str, source: &Source) -> Result<WarehouseTable> {
+        let name =
+            Name { database: Some(format!("{}.{database}", skep_idl::OWN_CATALOG)), ..Name::bare(&source.table) };
+        self.require_warehouse_table(&name, "LOAD LABEL").await
+    }
+
+    /// The properties by which files are reached: the statement's, over those that its resource has for brokers.
+    async fn access_of(&self, snapshot: &mut Snapshot, load: &Load) -> Result<BTreeMap<String, String>> {
+        let Some(name) = &load.resource else { return Ok(load.access.clone()) };
+        let missing = || Error::Invalid(format!("Resource not found: {name}. SHOW RESOURCES lists them"));
+        let mut properties = snapshot.resource(name).await?.ok_or_else(missing)?.properties;
+        if properties.get("type").is_none_or(|kind| !kind.eq_ignore_ascii_case("spark")) {
+            return Err(Error::Invalid(format!("A load needs a resource whose type is spark, which {name} is not")));
+        }
+        properties.extend(load.access.clone());
+        let for_brokers = |(key, value): (String, _)| Some((key.strip_prefix("broker.")?.to_owned(), value));
+        Ok(properties.into_iter().filter_map(for_brokers).collect())
+    }
+}
+
+async fn open_load(transaction: &mut Transaction, database: &str, label: &str) -> Result<Job> {
+    match transaction.labelled(database, label).await? {
+        None => Err(Error::Invalid(format!("There is no load with the label {label:.200} in {database}"))),
+        Some(job) if job.ended.is_some() => {
+            Err(Error::Invalid(format!("The load {label} is {} already", keyword(&Stage::ALL, job.stage))))
+        }
+        Some(job) => Ok(job),
+    }
+}
+
+fn options_of(load: &Load) -> Result<LoadOptions> {
+    LoadOptions::read(&load.properties, load.resource.as_deref()).map_err(Error::Invalid)
+}
+
+/// Whether what a row does depends on the row that has its key.
+fn merges(source: &Source, options: &LoadOptions) -> bool {
+    let lists_it =
+        matches!(&source.input, Input::Files(files, _) if files.columns.iter().any(|name| name == OPERATION));
+    let sets_it = source.assignments.targets.iter().any(|target| target.column == OPERATION);
+    lists_it || sets_it || options.is_partial || options.merge_condition.is_some()
+}
+
+/// The rules that hold between the sources of one load.
+fn check_sources(load: &Load, options: &LoadOptions) -> Result<()> {
+    let hive_table = |source: &'_ Source| match &source.input {
+        Input::Table(name, _) => Some((name.database.clone(), name.table.clone())),
+        Input::Files(..) => None,
+    };
+    if !load.sources.iter().map(hive_table).all_equal() {
+        return Err(Error::Invalid("A load reads either files or one Hive table. Submit the sources apart".into()));
+    }
+    let mut seen = HashSet::new();
+    match load.sources.iter().find(|source| !seen.insert(&source.table) && merges(source, options)) {
+        Some(Source { table, .. }) => Err(Error::Invalid(format!(
+            "With __op, partial_update or merge_condition, a source must be the first for {table}. List all paths in one"
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,56 @@
+//! `skep worker` and `skep builder`
+
+use std::io;
+
+use skep_idl::link::Setup;
+
+use super::settings::Settings;
+use super::{Result, allow_many_files, start_logging};
+use crate::config::Config;
+
+#[derive(clap::Args)]
+pub struct BuilderOptions {
+    #[command(flatten)]
+    settings: Settings,
+    /// Take the settings from the gateway that has started this process
+    #[arg(long, hide = true)]
+    child: bool,
+}
+
+pub fn worker() -> Result<()> {
+    skep_worker::serve(follow_gateway()?)
+}
+
+pub fn builder(options: BuilderOptions) -> Result<()> {
+    if options.child {
+        return skep_worker::build(follow_gateway()?);
+    }
+    let config = options.settings.load([])?;
+    require_catalog(&config)?;
+    start_logging(config.log_level);
+    allow_many_files();
+    std::fs::create_dir_all(&config.data_dir)?;
+    skep_worker::build(crate::pool::setup(&config, &config.data_dir, None))
+}
+
+/// Opening a catalog would make one, which is never what a command that joins a deployment wants.
+pub fn require_catalog(config: &Config) -> Result<()> {
+    if config.metastore_url.is_some() || config.data_dir.join("catalog.db").is_file() {
+        return Ok(());
+    }
+    Err(format!("there is no catalog in {}; name the data folder with --data-dir", config.data_dir.display()).into())
+}
+
+/// Reads the settings from standard input, and ends the process when that closes, as it does when the gateway dies.
+fn follow_gateway() -> Result<Setup> {
+    let reading = async { skep_idl::read_frame(&mut tokio::io::stdin(), 1 << 20).await };
+    let frame = tokio::runtime::Builder::new_current_thread().build()?.block_on(reading)?;
+    let setup: Setup = skep_idl::decode(&frame)?;
+    start_logging(setup.log_level.parse()?);
+    std::thread::spawn(|| {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        // Nothing needs an orderly end: a worker may be killed at any instant.
+        std::process::exit(0);
+    });
+    Ok(setup)
+}
