@@ -67,6 +67,12 @@ impl OwnerId {
     }
 }
 
+impl From<String> for TableId {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
 impl From<String> for FolderId {
     fn from(text: String) -> Self {
         Self(text)
@@ -137,6 +143,12 @@ pub enum TableKind {
     View {
         query: String,
         database: String,
+    },
+    /// ENGINE=HIVE: some columns of a Hive table in the metastore of a resource.
+    Linked {
+        resource: String,
+        database: String,
+        table: String,
     },
     /// A table of an attached catalog that can be listed and described, but not read. `what` follows "x is".
     Unreadable {

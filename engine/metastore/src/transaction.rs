@@ -2,19 +2,24 @@
 
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
+use std::sync::Arc;
 
 use sqlx::Any;
 use sqlx::any::AnyArguments;
 use sqlx::query::Query;
 
+use crate::jobs::Bell;
 use crate::model::*;
 use crate::snapshot::version;
 use crate::warehouse::Remains;
-use crate::{Result, Snapshot};
+use crate::{Error, Result, Snapshot};
 
 /// A change that takes effect whole, at [`Transaction::commit`], or not at all. It reads like a [`Snapshot`].
 pub struct Transaction {
     pub(crate) snapshot: Snapshot,
+    pub(crate) bell: Arc<Bell>,
+    /// Whether it has changed a job.
+    pub(crate) rings: bool,
 }
 
 impl Transaction {
@@ -31,8 +36,26 @@ impl Transaction {
         self.execute(sqlx::query("DELETE FROM databases WHERE name = $1").bind(name)).await
     }
 
-    /// Creates a table, or replaces the name and definition of the one with its id.
+    /// Creates a table, or replaces the name and definition of the one with its id. The materialized views that it no
+    /// longer fits become inactive.
     pub async fn put_table(&mut self, table: &Table) -> Result<()> {
+        self.write_table(table).await?;
+        self.review_views(table, Some(table)).await
+    }
+
+    /// They must be in one database.
+    pub async fn swap_names(&mut self, first: &Table, second: &Table) -> Result<()> {
+        // No two may have one name even for a moment, and no table has the empty one.
+        for (id, name) in [(&first.id, ""), (&second.id, &first.name.table), (&first.id, &second.name.table)] {
+            // Read again, as one may be a view of the other, and have become inactive.
+            let mut table = self.table_by_id(id).await?.ok_or(Error::TableDropped)?;
+            name.clone_into(&mut table.name.table);
+            self.put_table(&table).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn write_table(&mut self, table: &Table) -> Result<()> {
         let query = sqlx::query(
             "INSERT INTO tables (id, database_name, name, definition) VALUES ($1, $2, $3, $4) \
              ON CONFLICT (id) DO UPDATE SET database_name = $2, name = $3, definition = $4",
@@ -41,8 +64,12 @@ impl Transaction {
         self.execute(query.bind(serde_json::to_string(&table.definition)?)).await
     }
 
-    /// A warehouse table's folder becomes garbage.
+    /// A warehouse table's folder becomes garbage, and the materialized views that read a table become inactive.
     pub async fn drop_table(&mut self, table: &Table) -> Result<()> {
+        self.review_views(table, None).await?;
+        if table.definition.materialization().is_some() {
+            self.cancel_refreshes(table, "The view was dropped").await?;
+        }
         if let Some(tablets) = table.definition.tablets() {
             self.put_garbage(&table.id, tablets.revision + 1, &Remains::Folder(tablets.location.clone())).await?;
         }
@@ -103,6 +130,9 @@ impl Transaction {
     }
 
     pub async fn commit(self) -> Result<()> {
+        if self.rings {
+            return Arc::clone(&self.bell).commit_and_ring(self).await;
+        }
         Ok(self.snapshot.connection.commit().await?)
     }
 

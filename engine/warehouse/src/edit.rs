@@ -67,12 +67,27 @@ impl Edit {
         self.partitions.0.get_mut(&id).map(Arc::make_mut)
     }
 
-    /// Makes this the table's next revision. The files that it no longer has become garbage.
+    /// Whether it adds or drops any.
+    pub fn changes_partitions(&self) -> bool {
+        !self.before.0.keys().eq(self.partitions.0.keys())
+    }
+
+    /// Whether a query could tell, unlike after a compaction.
+    fn changes_rows(&self) -> bool {
+        let version = |partition: &Arc<Partition>| (partition.id, partition.record.version);
+        !self.before.of_kind(false).map(version).eq(self.partitions.of_kind(false).map(version))
+    }
+
+    /// Makes this the table's next revision. The files that it no longer has become garbage, and the materialized views
+    /// that follow its commits are due for a refresh.
     pub async fn record(self, transaction: &mut Transaction) -> Result<()> {
         let (mut table, revision) = (self.shape.table.clone(), self.shape.tablets.revision + 1);
         let tablets = Tablets { revision, last_partition: self.last_partition, ..self.shape.tablets.clone() };
         table.definition.kind = TableKind::Warehouse(tablets);
         transaction.put_table(&table).await?;
+        if self.shape.tablets.has_views && self.changes_rows() {
+            transaction.trigger_views(&table).await?;
+        }
 
         let (key, mut garbage) = (|id| PartitionKey { table: &table.id, id, revision }, Vec::new());
         for dropped in self.before.all().filter(|old| !self.partitions.0.contains_key(&old.id)) {

@@ -20,6 +20,7 @@ mod shape;
 mod state;
 mod supersede;
 mod upkeep;
+pub mod view;
 mod write;
 
 use std::any::Any;
@@ -41,10 +42,11 @@ pub use check::Finding;
 pub use edit::Edit;
 pub use lease::Lease;
 use lease::Leases;
+pub use partition::{Cover, PartitionKeys};
 pub use scan::Selection;
 use state::State;
 pub use state::WarehouseTable;
-pub use write::{Mode, Staged, Write, WriteOptions};
+pub use write::{Merge, Mode, Rejection, Staged, Stager, Write, WriteOptions};
 
 /// How many tables' lists of segments a process remembers.
 const KNOWN_TABLES: usize = 1024;

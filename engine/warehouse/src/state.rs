@@ -55,7 +55,7 @@ impl Warehouse {
     }
 
     /// The table as it is now.
-    pub(crate) async fn reopen(self: &Arc<Self>, id: &TableId) -> Result<WarehouseTable> {
+    pub async fn reopen(self: &Arc<Self>, id: &TableId) -> Result<WarehouseTable> {
         let mut snapshot = self.metastore.snapshot().await?;
         let table = snapshot.table_by_id(id).await?.ok_or(skep_metastore::Error::TableDropped)?;
         self.open(&mut snapshot, table).await

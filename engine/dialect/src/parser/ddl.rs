@@ -22,8 +22,6 @@ impl Reader<'_> {
             Statement::Drop { view: false, name, if_exists }
         } else if self.words("drop view") {
             Statement::Drop { view: true, if_exists: self.words("if exists"), name: self.name()? }
-        } else if self.words("drop materialized view") {
-            Statement::DropMaterializedView { if_exists: self.words("if exists"), name: self.name()? }
         } else if self.words("create") {
             self.create()?
         } else {

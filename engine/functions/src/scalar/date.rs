@@ -9,7 +9,7 @@ use crate::Typed;
 use crate::call::Call;
 use crate::registry::{Definition, define};
 use crate::rows::ok;
-use crate::time::{DAY, DAY_NAMES, DatePattern, Days, Instant, SECOND, Zone, add_months};
+use crate::time::{DAY, DAY_NAMES, DatePattern, Days, Instant, SECOND, Zone, add_months, parse_mysql_date};
 use crate::types::{DATE, INT, STRING, is_datetime};
 
 pub const FUNCTIONS: &[Definition] = &[
@@ -68,10 +68,13 @@ pub const FUNCTIONS: &[Definition] = &[
         if call.count() == 1 || *call.type_of(0) != STRING {
             return call.context.cast(call.take(0), &DATE);
         }
-        let zone = call.context.zone;
+        let zone = call.context.zone();
         rows!(call; |text: &str, pattern: Rc<DatePattern>| {
             ok(pattern.parse(text, zone)?.map(|instant| zone.date(instant)))
         })
+    }),
+    define("str2date(text, format)", "The date that the text stands for in a format such as '%Y%m%d', or NULL.", {
+        rows!(|text: &str, format: &str| parse_mysql_date(text, format))
     }),
     define("unix_date(date)", "The days since 1970-01-01.", rows!(|date: Days| date.0)),
     define("date_from_unix_date(days)", "The date so many days after 1970-01-01.", rows!(|days: i32| Days(days))),

@@ -2,6 +2,7 @@
 
 mod format;
 mod iso;
+mod mysql;
 mod parse;
 mod pattern;
 mod zone;
@@ -10,6 +11,7 @@ use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 
 pub use self::iso::{parse_date, parse_timestamp};
+pub use self::mysql::parse_mysql_date;
 pub use self::pattern::DatePattern;
 pub use self::zone::Zone;
 

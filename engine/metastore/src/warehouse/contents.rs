@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::views::Reading;
 use crate::{Result, Snapshot, TableId, Transaction};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +21,9 @@ pub struct PartitionRecord {
     pub written: i64,
     /// How many it has, so that a lost one is noticed.
     pub segments: usize,
+    /// In a materialized view, once a refresh has filled it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reading: Option<Reading>,
 }
 
 /// The values of the partition key that belong to a partition, as text.

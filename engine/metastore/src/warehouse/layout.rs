@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Location;
+use crate::views::Materialization;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Tablets {
@@ -14,6 +15,12 @@ pub struct Tablets {
     /// The last ids given out. None is used twice.
     pub last_column: u32,
     pub last_partition: i64,
+    /// Only a materialized view has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub view: Option<Box<Materialization>>,
+    /// Whether a materialized view has ever read it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_views: bool,
 }
 
 /// Columns are given by name.

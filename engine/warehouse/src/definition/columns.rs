@@ -74,7 +74,7 @@ impl Edit {
         self.redefine(table)
     }
 
-    fn redefine(&mut self, table: Table) -> Result<()> {
+    pub(crate) fn redefine(&mut self, table: Table) -> Result<()> {
         let shape = Shape::new(table)?;
         if shape.options.zone != self.shape.options.zone {
             return refuse(format!("The property {TIME_ZONE} cannot change, as the partitions' bounds would move"));

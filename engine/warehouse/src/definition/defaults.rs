@@ -18,7 +18,7 @@ pub fn default_of(column: &Column, context: &Context) -> Result<Typed> {
     let computed = |function| Ok(context.cast(context.call(function, [])?, &types::in_query(&data_type.to_arrow()))?);
     match &column.traits.default {
         None => Ok(Typed::literal(ScalarValue::Null)),
-        Some(DefaultValue::Text(text)) => value_of_default(Some(text), &data_type, context.zone).map(Typed::literal),
+        Some(DefaultValue::Text(text)) => value_of_default(Some(text), &data_type, context.zone()).map(Typed::literal),
         Some(DefaultValue::CurrentTimestamp) => computed("current_timestamp"),
         Some(DefaultValue::Uuid) => computed("uuid"),
     }

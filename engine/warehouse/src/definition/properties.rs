@@ -13,7 +13,7 @@ pub const REPLICAS: &str = "replication_num";
 pub const TIME_ZONE: &str = "time_zone";
 const COMPRESSION: &str = "compression";
 const IN_MEMORY: &str = "in_memory";
-const LIVE_NUMBER: &str = "partition_live_number";
+pub const LIVE_NUMBER: &str = "partition_live_number";
 
 type Properties = BTreeMap<String, String>;
 
@@ -71,6 +71,10 @@ impl Options {
     }
 }
 
+pub fn known<'a>() -> impl Iterator<Item = &'a str> {
+    KNOWN.into_iter().map(|(key, _)| key)
+}
+
 pub fn is_in_memory(properties: &Properties) -> Option<bool> {
     properties.get(IN_MEMORY).map(|value| value.eq_ignore_ascii_case("true"))
 }
@@ -109,6 +113,6 @@ fn count(key: &str, value: &str) -> Result<usize> {
     value.parse().ok().filter(|count| *count > 0).ok_or_else(|| invalid(key, value, "a number from 1"))
 }
 
-fn invalid(key: &str, value: &str, expected: &str) -> Error {
+pub fn invalid(key: &str, value: &str, expected: &str) -> Error {
     Error::Refused(format!("The property {key} must be {expected}, not '{value:.100}'"))
 }

@@ -7,7 +7,7 @@ use skep_functions::Zone;
 use skep_metastore::Column;
 use skep_metastore::warehouse::{Aggregation, DefaultValue, KeyModel, Scheme, Unit, keyword};
 
-use super::value_of_default;
+use super::{ViewOptions, value_of_default};
 use crate::shape::{Shape, position};
 use crate::{Result, refuse};
 
@@ -34,6 +34,9 @@ pub fn check(shape: &Shape) -> Result<()> {
         .zip(&shape.types)
         .enumerate()
         .try_for_each(|(place, (column, data_type))| check_column(shape, column, data_type, place < shape.key.len()))?;
+    if let Some(view) = &shape.tablets.view {
+        ViewOptions::read(&view.properties)?.check(&view.sources, view.partitioning.is_some(), shape.is_dated())?;
+    }
     check_keys(shape).and_then(|()| check_partitioning(shape)).and_then(|()| check_filters(shape))
 }
 
@@ -67,7 +70,7 @@ fn check_column(shape: &Shape, Column { name, traits, .. }: &Column, data_type: 
     if data_type.contains(&is_odd) {
         return refuse(format!("The column {name} is of type {data_type}, which a table cannot store"));
     }
-    if is_set(data_type) && shape.model() == KeyModel::Duplicate {
+    if is_set(data_type) && shape.model() == KeyModel::Duplicate && shape.tablets.view.is_none() {
         return refuse(format!("The column {name} is of type {data_type}, which a DUPLICATE KEY table cannot have"));
     }
     match (traits.aggregation, shape.model() == KeyModel::Aggregate && !is_key) {

@@ -36,6 +36,7 @@ impl Partition {
             version: 1,
             written: now(),
             segments: 0,
+            reading: None,
         };
         let partition = Self::new(shape, 0, record)?;
         if partition.spans.iter().any(|span| span.is_empty()) {
@@ -61,12 +62,16 @@ pub fn automatic(shape: &Shape, columns: &[ArrayRef], row: usize) -> Result<Part
     } else {
         let values = shape.partition_key.iter().map(|column| shape.spell(*column, &columns[*column], row));
         let values: Vec<_> = values.try_collect()?;
-        let plain = |text: &Option<String>| {
-            text.as_deref().unwrap_or("null").replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "")
-        };
-        (format!("p{:.MAX_NAME_LENGTH$}", values.iter().map(plain).join("_")), Bounds::List(vec![values]))
+        (name_of_values(&values), Bounds::List(vec![values]))
     };
     Partition::empty(shape, name, bounds, &PartitionOptions::default())
+}
+
+pub fn name_of_values(values: &[Option<String>]) -> String {
+    let plain = |text: &Option<String>| {
+        text.as_deref().unwrap_or("null").replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "")
+    };
+    format!("p{:.MAX_NAME_LENGTH$}", values.iter().map(plain).join("_"))
 }
 
 impl Edit {

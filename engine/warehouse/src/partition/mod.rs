@@ -1,8 +1,9 @@
 //! Partitions: their bounds as keys, and their tablets.
 
 mod alter;
+mod cover;
 mod declare;
-mod slices;
+pub mod slices;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -12,7 +13,8 @@ use skep_dialect::suggestion;
 use skep_dialect::warehouse::PartitionNames;
 use skep_metastore::warehouse::{Bound, Bounds, PartitionRecord, Scheme, now};
 
-pub use declare::{MAX_NEW_PARTITIONS, automatic};
+pub use cover::{Cover, PartitionKeys};
+pub use declare::{MAX_NEW_PARTITIONS, automatic, name_of_values};
 
 use crate::cache::Caching;
 use crate::definition::is_in_memory;
@@ -51,7 +53,7 @@ impl Partition {
 
     /// The same partition with no rows and no history.
     pub fn twin(&self) -> Self {
-        let record = PartitionRecord { version: 1, written: now(), ..self.record.clone() };
+        let record = PartitionRecord { version: 1, written: now(), reading: None, ..self.record.clone() };
         Self { id: 0, record, spans: self.spans.clone(), listed: self.listed.clone(), segments: Vec::new() }
     }
 

@@ -13,6 +13,7 @@ use super::formats::altered;
 use super::views::temporary_view_key;
 use crate::catalog::{Entry, Key, Temporary};
 use crate::error::{Error, Result};
+use crate::materialized::refuse_if_view;
 use crate::operation::Outcome;
 use crate::run::Run;
 
@@ -79,6 +80,7 @@ impl Run {
         }
         let (stored, mut transaction) = (self.own_name(name)?, self.final_transaction().await?);
         let mut table = transaction.table(&stored).await?.ok_or_else(|| Error::TableNotFound(name.written.clone()))?;
+        refuse_if_view(&table, "ALTER TABLE")?;
         change(&mut table.definition).and_then(|()| self.check(&table))?;
         transaction.put_table(&table).await?;
         transaction.commit().await?;
@@ -137,6 +139,7 @@ impl Run {
         }
         let (old, mut transaction) = (self.own_name(name)?, self.final_transaction().await?);
         let mut table = transaction.table(&old).await?.ok_or_else(|| Error::TableNotFound(name.written.clone()))?;
+        refuse_if_view(&table, "ALTER TABLE")?;
         table.name = in_same_database(&old.database);
         self.own_database(table.name.database.clone())?;
         is_free(&mut transaction, &table.name, IfExists::Fail).await?;

@@ -15,6 +15,7 @@ use super::query::columns_to_store;
 use super::views::temporary_view_key;
 use crate::catalog::Temporary;
 use crate::error::{Error, Result};
+use crate::materialized::refuse_if_view;
 use crate::operation::Outcome;
 use crate::run::Run;
 
@@ -141,7 +142,10 @@ pub async fn make_room(
         Some(old) if old.definition.is_view() != new.definition.is_view() => {
             Err(Error::AlreadyExists(format!("Table or view {}", new.name)))
         }
-        Some(old) => Ok(Some(storage.drop_table(transaction, &old).await?)),
+        Some(old) => {
+            refuse_if_view(&old, "CREATE OR REPLACE")?;
+            Ok(Some(storage.drop_table(transaction, &old).await?))
+        }
         None => Ok(Some(None)),
     }
 }

@@ -71,9 +71,9 @@ impl Run {
             }
             TableKind::Warehouse(tablets) => {
                 rows.push(row(["Location:", &self.engine.storage.stores.uri(&tablets.location)]));
-                "MANAGED_TABLE"
+                if tablets.view.is_some() { "MATERIALIZED_VIEW" } else { "MANAGED_TABLE" }
             }
-            TableKind::Unreadable { .. } => "EXTERNAL_TABLE",
+            TableKind::Linked { .. } | TableKind::Unreadable { .. } => "EXTERNAL_TABLE",
             TableKind::View { .. } => "VIRTUAL_VIEW",
         };
         rows.extend([row(["Table Type:", table_type]), row(["Table Parameters:"])]);
@@ -87,6 +87,12 @@ impl Run {
                 row([""]),
                 row(["# View Information"]),
                 row(["Original Query:", query]),
+            ]),
+            TableKind::Linked { resource, database, table } => rows.extend([
+                row(["SerDe Library:", "null"]),
+                row(["Engine:", "HIVE"]),
+                row(["Resource:", resource]),
+                row(["Hive Table:", &format!("{database}.{table}")]),
             ]),
             TableKind::Unreadable { what } => {
                 rows.extend([row(["SerDe Library:", "null"]), row(["Unreadable:", what])])

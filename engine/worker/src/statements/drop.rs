@@ -6,6 +6,7 @@ use skep_idl::link::{Entry, SessionChange};
 
 use crate::catalog::Key;
 use crate::error::{Error, Result};
+use crate::materialized::refuse_if_view;
 use crate::operation::Outcome;
 use crate::run::Run;
 
@@ -21,7 +22,11 @@ impl Run {
             Key::Stored(_) => {}
         }
         let (stored, mut transaction) = (self.own_name(name)?, self.final_transaction().await?);
-        match transaction.table(&stored).await? {
+        let found = transaction.table(&stored).await?;
+        if let Some(table) = found.as_ref().filter(|_| !(view && if_exists)) {
+            refuse_if_view(table, if view { "DROP VIEW" } else { "DROP TABLE" })?;
+        }
+        match found {
             Some(table) if table.definition.is_view() == view => {
                 let removal = self.engine.storage.drop_table(&mut transaction, &table).await?;
                 transaction.commit().await?;

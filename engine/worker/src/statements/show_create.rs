@@ -32,8 +32,14 @@ impl Run {
                 properties,
                 Some(format!("AS {query}")),
             ]
+        } else if definition.materialization().is_some() {
+            vec![Some(self.declaration_of_view(&table)?)]
         } else if only_view {
             return Err(Error::Invalid(format!("{name} is a table; use SHOW CREATE TABLE")));
+        } else if let TableKind::Linked { resource, database, table } = &definition.kind {
+            let link = [("resource", resource), ("database", database), ("table", table)];
+            let head = format!("CREATE EXTERNAL TABLE {path} {}\nENGINE=HIVE", columns(&definition.columns));
+            vec![Some(head), comment, pairs("PROPERTIES", &link.map(|(key, value)| (key.into(), value.clone())).into())]
         } else if let Some(table) = self.warehouse_table(name).await? {
             vec![Some(format!("CREATE TABLE {path} {}", table.declaration()))]
         } else {

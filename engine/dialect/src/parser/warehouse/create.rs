@@ -139,7 +139,7 @@ impl Reader<'_> {
     }
 
     /// What follows DISTRIBUTED BY.
-    pub(super) fn distribution(&mut self) -> Result<(Vec<String>, Option<u32>)> {
+    pub(in crate::parser) fn distribution(&mut self) -> Result<(Vec<String>, Option<u32>)> {
         let key = if self.words("random") {
             Vec::new()
         } else {

@@ -6,6 +6,7 @@ use skep_metastore::TableName;
 use skep_warehouse::Edit;
 
 use crate::error::{Error, Result};
+use crate::materialized::refuse_if_view;
 use crate::operation::Outcome;
 use crate::run::Run;
 
@@ -15,7 +16,10 @@ impl Run {
         name: &Name,
         change: Alteration,
     ) -> Result<Outcome> {
-        let table = self.require_warehouse_table(name, "this form of ALTER TABLE or TRUNCATE").await?;
+        let table = match self.warehouse_table(name).await? {
+            Some(table) => table,
+            None => self.require_warehouse_table(name, "this form of ALTER TABLE or TRUNCATE").await?,
+        };
         match change {
             Alteration::Swap(other) => self.swap(name, &other).await,
             Alteration::Compact { depth, names } => {
@@ -71,6 +75,7 @@ impl Run {
             .table(&self.stored_name(name))
             .await?
             .ok_or_else(|| Error::TableNotFound(name.written.clone()))?;
+        refuse_if_view(&table, "ALTER TABLE or TRUNCATE")?;
         let mut edit = self.engine.warehouse.edit(&mut transaction, &table.id).await?;
         change(&mut edit)?;
         edit.record(&mut transaction).await?;
@@ -90,14 +95,10 @@ impl Run {
             let table =
                 transaction.table(stored).await?.ok_or_else(|| Error::TableNotFound(written.written.clone()))?;
             table.definition.tablets().ok_or_else(|| super::needs_warehouse_table(written, "SWAP WITH"))?;
+            refuse_if_view(&table, "ALTER TABLE")?;
             tables.push(table);
         }
-        // No two may have one name even for a moment, and no table has the empty one.
-        let aside = TableName { table: String::new(), ..first.clone() };
-        for (place, name) in [(0, aside), (1, first), (0, second)] {
-            tables[place].name = name;
-            transaction.put_table(&tables[place]).await?;
-        }
+        transaction.swap_names(&tables[0], &tables[1]).await?;
         transaction.commit().await?;
         Ok(Outcome::default())
     }

@@ -12,6 +12,7 @@ use skep_warehouse::{Mode, WarehouseTable};
 use super::alter::by_value;
 use super::write::{Destination, Writing, selections};
 use crate::error::{Error, Result};
+use crate::materialized::refuse_if_view;
 use crate::operation::Outcome;
 use crate::run::Run;
 use crate::statements::check_distinct;
@@ -40,6 +41,7 @@ impl Run {
     async fn plan_for_tablets(&self, insert: Insert, target: WarehouseTable) -> Result<Writing> {
         let Insert { table: name, partition, named, label, overwrite, columns, mut query } = insert;
         let (table, scope) = (target.table(), self.scope()?);
+        refuse_if_view(table, "INSERT")?;
         let listed = PartitionNames::of_spec(partition).ok_or_else(|| by_value(&name))?;
         let named = named.or(Some(listed).filter(|listed| !listed.names.is_empty()));
         check_distinct(&columns)?;

@@ -9,13 +9,16 @@ mod write;
 use skep_dialect::Name;
 use skep_warehouse::WarehouseTable;
 
+pub use self::insert::{column_named, writable};
+pub use self::write::{Destination, Ready, Writing, selections};
 use crate::catalog::Key;
 use crate::error::{Error, Result};
+use crate::materialized::refuse_if_view;
 use crate::run::Run;
 
 impl Run {
     /// `None` if the name means anything else, or nothing.
-    pub(super) async fn warehouse_table(&self, name: &Name) -> Result<Option<WarehouseTable>> {
+    pub async fn warehouse_table(&self, name: &Name) -> Result<Option<WarehouseTable>> {
         let Key::Stored(stored) = self.namespace().key(name) else { return Ok(None) };
         let mut snapshot = self.snapshot().await?;
         match snapshot.table(&stored).await?.filter(|table| table.definition.tablets().is_some()) {
@@ -24,10 +27,10 @@ impl Run {
         }
     }
 
-    /// `what` is the statement or clause that needs one.
-    async fn require_warehouse_table(&self, name: &Name, what: &str) -> Result<WarehouseTable> {
+    /// One that a statement may change, so no materialized view. `what` is the statement or clause that needs it.
+    pub async fn require_warehouse_table(&self, name: &Name, what: &str) -> Result<WarehouseTable> {
         match self.warehouse_table(name).await? {
-            Some(table) => Ok(table),
+            Some(table) => refuse_if_view(table.table(), what).map(|()| table),
             None => self.entry(name).await.and(Err(needs_warehouse_table(name, what))),
         }
     }

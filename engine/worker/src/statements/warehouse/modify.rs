@@ -26,7 +26,7 @@ impl Run {
         // A key's stored rows are not the table's rows, so their number would mislead.
         let is_counted =
             table.table().definition.tablets().is_some_and(|tablets| !tablets.layout.model.merges_on_read());
-        let outcome = self.write_under(vec![(writing, lease)]).await?;
+        let outcome = self.write_under(vec![(writing, lease)], async |_| Ok(())).await?;
         Ok(if is_counted { outcome } else { Outcome::default() })
     }
 
