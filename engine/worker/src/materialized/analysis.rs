@@ -61,8 +61,7 @@ impl Run {
                     views.push(table);
                 }
                 TableKind::Hive(_) | TableKind::Warehouse(_) | TableKind::Unreadable { .. } => {}
-                #[allow(unreachable_patterns)]
-                _ => {
+                TableKind::Linked { .. } => {
                     return refuse(format!("{}, which has ENGINE=HIVE. Attach its metastore as a catalog", table.name));
                 }
             }

@@ -56,7 +56,10 @@ pub fn trace(mut plan: &LogicalPlan, place: usize) -> std::result::Result<Lineag
             LogicalPlan::Aggregate(groups) if groups.group_expr.iter().any(is_it) => 0,
             LogicalPlan::Aggregate(_) => return Err("is not a plain key of the query's GROUP BY"),
             LogicalPlan::Window(window) => {
-                let parts_by_it = |call: &Expr| matches!(call.clone().unalias(), Expr::WindowFunction(call) if call.params.partition_by.iter().any(is_it));
+                let parts_by_it = |call: &Expr| match call.clone().unalias() {
+                    Expr::WindowFunction(call) => call.params.partition_by.iter().any(is_it),
+                    _ => false,
+                };
                 if !window.window_expr.iter().all(parts_by_it) {
                     return Err("is not in the PARTITION BY of each of the query's windows");
                 }
