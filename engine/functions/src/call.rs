@@ -10,22 +10,7 @@ use datafusion::logical_expr::SortExpr;
 
 use crate::coercion::{casts_implicitly, wider_type};
 use crate::kernel::{Batch, Kernel};
-use crate::{Typed, Zone, registry, types};
-
-/// The facts that a statement's functions can ask of its session.
-#[derive(Debug)]
-pub struct Context {
-    pub user: String,
-    pub database: String,
-    pub version: String,
-    pub zone: Zone,
-    /// When the statement began, in microseconds since 1970.
-    pub now: i64,
-    /// Reads a type, or a list of fields, as `from_json` is given one.
-    pub parse_type: fn(&str) -> Result<DataType>,
-    /// How many lambdas are being built, one inside the other.
-    pub lambda_depth: Cell<usize>,
-}
+use crate::{Context, Typed, registry, types};
 
 /// What a call may have beside its arguments. A rule takes what it honours, and the caller refuses the rest.
 #[derive(Default)]
@@ -258,6 +243,9 @@ impl<'a> Call<'a> {
     where
         F: Fn(&Batch) -> Result<ArrayRef> + Send + Sync + 'static,
     {
+        if self.is_volatile {
+            self.context.note_variation();
+        }
         let kernel = Kernel::new(self.name, self.returns, compute).with_settings(self.settings);
         Ok(kernel.with_volatility(self.is_volatile).with_observed_type(&self.arguments)?.call(self.arguments))
     }

@@ -15,7 +15,8 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use parking_lot::Mutex;
 
 use crate::Typed;
-use crate::call::{Call, Context};
+use crate::call::Call;
+use crate::context::Context;
 use crate::kernel::{Batch, Kernel};
 
 pub struct Lambda {

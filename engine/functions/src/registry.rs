@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use datafusion::common::{Result, plan_err};
 
-use crate::call::{Call, Clauses, Context};
+use crate::call::{Call, Clauses};
+use crate::context::Context;
 use crate::{Typed, aggregate, generator, operator, scalar, window};
 
 pub type Rule = fn(Call) -> Result<Typed>;

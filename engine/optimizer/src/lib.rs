@@ -3,6 +3,8 @@
 //! DataFusion joins tables in the order in which a query names them. These rules choose the order and each join's build
 //! side from estimates, and send a join's keys down to the scan that feeds it. An estimate can make a plan slow, but
 //! never changes its rows.
+//!
+//! [`rewrite`] comes before all of that, and puts materialized views into a logical plan.
 
 mod estimate;
 mod join_graph;
@@ -11,6 +13,7 @@ mod key_filters;
 mod lineage;
 mod lookup;
 mod pushdown;
+pub mod rewrite;
 mod selectivity;
 
 use std::sync::Arc;
@@ -20,7 +23,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
 
-pub use lookup::{for_lookups, scan_of_lookup};
+pub use lookup::{for_lookups, pinned_by_lookup, scan_of_lookup};
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;

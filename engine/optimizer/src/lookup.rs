@@ -4,8 +4,10 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Column;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, TableScan};
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
@@ -26,6 +28,30 @@ pub fn scan_of_lookup(plan: &LogicalPlan) -> Option<&TableScan> {
         }
         _ => None,
     }
+}
+
+/// The places of the table's columns that a lookup compares with one value.
+pub fn pinned_by_lookup(mut plan: &LogicalPlan) -> Vec<usize> {
+    let mut pinned = Vec::new();
+    loop {
+        match plan {
+            LogicalPlan::Filter(filter) => {
+                pinned.extend(split_conjunction(&filter.predicate).into_iter().filter_map(pin))
+            }
+            LogicalPlan::Projection(table) if matches!(*table.input, LogicalPlan::TableScan(_)) => {
+                return pinned.into_iter().filter_map(|column| table.schema.maybe_index_of_column(column)).collect();
+            }
+            _ => {}
+        }
+        let [input] = plan.inputs()[..] else { return Vec::new() };
+        plan = input;
+    }
+}
+
+fn pin(condition: &Expr) -> Option<&Column> {
+    let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = condition else { return None };
+    let value = if let Expr::Cast(cast) = &**left { &cast.expr } else { left };
+    value.try_as_col().filter(|_| !right.any_column_refs())
 }
 
 /// It has no physical rules, so the scan must prune and split by itself.

@@ -10,7 +10,7 @@ use datafusion::logical_expr::TableSource;
 use skep_dialect::warehouse::Aspect;
 use skep_dialect::{Name, Planned, Query, Scope, Source, View, parse_query, plan, plan_view};
 use skep_hive::HiveTable;
-use skep_metastore::{Column, TableKind};
+use skep_metastore::{Column, Snapshot, TableKind};
 use skep_warehouse::WarehouseTable;
 
 use crate::catalog::{Entry, Key, Namespace, information_schema};
@@ -21,10 +21,19 @@ use crate::statements::needs_warehouse_table;
 /// Spark's limit.
 const MAX_VIEW_DEPTH: usize = 100;
 
+/// What names stand for in one snapshot.
+#[derive(Default)]
+pub struct Relations(HashMap<Key, Relation>);
+
 enum Relation {
     Table(Arc<dyn TableSource>),
-    Warehouse(WarehouseTable),
-    View { query: Query, namespace: Namespace, columns: Vec<Column> },
+    /// Every scan of all its rows shares one source, by which rewriting knows it.
+    Warehouse(WarehouseTable, Arc<dyn TableSource>),
+    View {
+        query: Query,
+        namespace: Namespace,
+        columns: Vec<Column>,
+    },
 }
 
 impl Run {
@@ -33,6 +42,7 @@ impl Run {
         Ok(Scope::new(user, database, self.engine.product_version.clone(), self.zone()?))
     }
 
+    /// On the tables that it names, and never on materialized views in their place.
     pub async fn plan(&self, query: Query) -> Result<Planned> {
         self.plan_in(query, &self.namespace(), None).await
     }
@@ -40,29 +50,33 @@ impl Run {
     /// `defining` is the view that the query is about to become, which it must not read.
     pub async fn plan_in(&self, query: Query, namespace: &Namespace, defining: Option<Key>) -> Result<Planned> {
         self.check_settings()?;
-        let wanted = query.tables.iter().map(|name| namespace.key(name)).collect();
-        let (relations, open) =
-            (self.operation.unless_stopped(self.load(wanted)).await??, defining.into_iter().collect());
-        let planner = Planner { relations, scope: self.scope()?, open: RefCell::new(open), views: RefCell::default() };
-        Ok(plan(&query, &planner.scope, &|name, aspect| Ok(planner.source(name, aspect, namespace.key(name))?))?)
+        let mut relations = Relations::default();
+        if !query.tables.is_empty() {
+            let find =
+                async { self.find_relations(&mut self.snapshot().await?, &query, namespace, &mut relations).await };
+            self.operation.unless_stopped(find).await??;
+        }
+        relations.plan(&query, namespace, &self.scope()?, defining)
     }
 
-    /// The relations that exist among `wanted`, and those that their views name.
-    async fn load(&self, mut wanted: Vec<Key>) -> Result<HashMap<Key, Relation>> {
-        let mut relations = HashMap::new();
-        if wanted.is_empty() {
-            return Ok(relations);
-        }
-        let mut snapshot = self.snapshot().await?;
+    /// Adds the relations that a query names and that exist, and those that their views name.
+    pub async fn find_relations(
+        &self,
+        snapshot: &mut Snapshot,
+        query: &Query,
+        namespace: &Namespace,
+        Relations(relations): &mut Relations,
+    ) -> Result<()> {
+        let mut wanted: Vec<_> = query.tables.iter().map(|name| namespace.key(name)).collect();
         while let Some(key) = wanted.pop() {
             if relations.contains_key(&key) {
                 continue;
             }
-            let Some(Entry { table, home, temporaries }) = self.find(&mut snapshot, &key).await? else { continue };
+            let Some(Entry { table, home, temporaries }) = self.find(snapshot, &key).await? else { continue };
             let of_table = |table: Arc<dyn TableProvider>| Relation::Table(provider_as_source(table));
             let relation = match table.definition.kind.clone() {
                 _ if information_schema::is_it(&table.name.database) => {
-                    of_table(self.information(&mut snapshot, &table.name).await?)
+                    of_table(self.information(snapshot, &table.name).await?)
                 }
                 TableKind::View { query, database } => {
                     let unreadable = |error| Error::Invalid(format!("The view {} cannot be read. {error}", table.name));
@@ -71,28 +85,56 @@ impl Run {
                     wanted.extend(query.tables.iter().map(|name| namespace.key(name)));
                     Relation::View { query, namespace, columns: table.definition.columns }
                 }
-                TableKind::Warehouse(_) => Relation::Warehouse(self.engine.warehouse.open(&mut snapshot, table).await?),
-                _ => of_table(Arc::new(HiveTable::load(self.environment()?, &mut snapshot, table, home).await?)),
+                TableKind::Warehouse(_) => {
+                    let table = self.engine.warehouse.open(snapshot, table).await?;
+                    let rows = provider_as_source(table.provider(&Aspect::Rows)?);
+                    Relation::Warehouse(table, rows)
+                }
+                _ => of_table(Arc::new(HiveTable::load(self.environment()?, snapshot, table, home).await?)),
             };
             relations.insert(key, relation);
         }
-        Ok(relations)
+        Ok(())
     }
 }
 
-struct Planner {
-    relations: HashMap<Key, Relation>,
-    scope: Scope,
+impl Relations {
+    pub fn plan(&self, query: &Query, namespace: &Namespace, scope: &Scope, defining: Option<Key>) -> Result<Planned> {
+        let open = RefCell::new(defining.into_iter().collect());
+        let planner = Planner { relations: &self.0, scope, open, views: RefCell::default() };
+        Ok(plan(query, scope, &|name, aspect| Ok(planner.source(name, aspect, namespace.key(name))?))?)
+    }
+
+    /// The source of all the rows of a table that was opened in the same snapshot. It is added if it is not here yet.
+    pub fn rows_of(&mut self, table: &WarehouseTable) -> Result<Arc<dyn TableSource>> {
+        let key = Key::Stored(table.table().name.clone());
+        if let Some(Relation::Warehouse(_, rows)) = self.0.get(&key) {
+            return Ok(Arc::clone(rows));
+        }
+        let rows = provider_as_source(table.provider(&Aspect::Rows)?);
+        self.0.insert(key, Relation::Warehouse(table.clone(), Arc::clone(&rows)));
+        Ok(rows)
+    }
+}
+
+struct Planner<'a> {
+    relations: &'a HashMap<Key, Relation>,
+    scope: &'a Scope,
     /// The views that are being planned, outermost first.
     open: RefCell<Vec<Key>>,
     views: RefCell<HashMap<Key, View>>,
 }
 
-impl Planner {
+impl Planner<'_> {
     fn source(&self, name: &Name, aspect: &Aspect, key: Key) -> Result<Source> {
         let (query, namespace, columns) = match self.relations.get(&key) {
             None => return Err(Error::TableNotFound(name.written.clone())),
-            Some(Relation::Warehouse(table)) => return Ok(Source::Table(provider_as_source(table.provider(aspect)?))),
+            Some(Relation::Warehouse(_, rows)) if *aspect == Aspect::Rows => {
+                return Ok(Source::Table(Arc::clone(rows)));
+            }
+            Some(Relation::Warehouse(table, _)) => {
+                return Ok(Source::Table(provider_as_source(table.provider(aspect)?)));
+            }
             Some(_) if *aspect != Aspect::Rows => return Err(needs_warehouse_table(name, aspect.name())),
             Some(Relation::Table(source)) => return Ok(Source::Table(Arc::clone(source))),
             Some(Relation::View { query, namespace, columns }) => (query, namespace, columns),
@@ -108,7 +150,7 @@ impl Planner {
         }
         self.open.borrow_mut().push(key.clone());
         let planned =
-            plan_view(query, &self.scope, &|name, aspect| Ok(self.source(name, aspect, namespace.key(name))?));
+            plan_view(query, self.scope, &|name, aspect| Ok(self.source(name, aspect, namespace.key(name))?));
         self.open.borrow_mut().pop();
 
         // By name, so that a `*` over a table that was made anew does not shift the view's columns.

@@ -89,7 +89,7 @@ impl Binder<'_> {
             Source::Table(source) => self.scan(&name.table, source)?,
             Source::View(view) => self.spend_on_copy(&view.0.plan).and_then(|()| self.renamed(*view.0))?,
         };
-        let database = name.database.as_ref().unwrap_or(&self.context.database);
+        let database = name.database.as_ref().unwrap_or(&self.scope.database);
         let qualifier = database.split('.').chain([&*name.table]).map(str::to_owned).collect_vec();
         rows.fields.iter_mut().for_each(|field| field.qualifier = qualifier.clone());
         Ok(rows)

@@ -27,7 +27,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DataFusionError, Result as DfResult, plan_datafusion_err};
 use datafusion::logical_expr::{LogicalPlan, TableSource};
 use itertools::Itertools;
-use skep_functions::{Context, Typed, Zone, types};
+use skep_functions::{Context, Instant, Session, Typed, Zone, types};
 
 use self::names::Env;
 use self::query::CommonTable;
@@ -42,6 +42,7 @@ use crate::{Error, HiveType, MAX_DEPTH, MAX_PARTS, Name, PARTS_PER_STEP, Query, 
 #[derive(Debug)]
 pub struct Scope {
     context: Context,
+    database: String,
     columns: Cell<usize>,
     parts: Cell<usize>,
     depth: Cell<usize>,
@@ -53,9 +54,9 @@ impl Scope {
             Ok(parsed) => Ok(types::in_query(&parsed.to_arrow())),
             Err(cause) => Err(plan_datafusion_err!("'{text:.100}' is not a type or a list of fields: {cause}")),
         };
-        let now = chrono::Utc::now().timestamp_micros();
-        let context = Context { user, database, version, zone, now, parse_type, lambda_depth: Cell::default() };
-        Self { context, columns: Cell::default(), parts: Cell::default(), depth: Cell::default() }
+        let now = Instant(chrono::Utc::now().timestamp_micros());
+        let context = Context::new(Session { user, database: database.clone(), version, zone, now }, parse_type);
+        Self { context, database, columns: Cell::default(), parts: Cell::default(), depth: Cell::default() }
     }
 
     /// For building expressions as a query would.

@@ -28,10 +28,11 @@ pub const FUNCTIONS: &[Definition] = &[
         call.arguments[0] = call.context.call("nullif", [call.take(0), Typed::literal(false)])?;
         count(call)
     }),
-    define("approx_count_distinct ndv(x[, error])", "The number of distinct values. It is exact.", |mut call| {
-        call.clauses.is_distinct = true;
-        count(call.keep(1))
-    }),
+    define(
+        "approx_count_distinct ndv(x[, error])",
+        "The number of distinct values, estimated beyond 160. It is exact if an error is given.",
+        estimate_distinct,
+    ),
     define("sum(x)", "The sum. Integers wrap, and a decimal that overflows is NULL.", sum),
     define("try_sum(x)", "The sum, or NULL if it overflows.", |mut call| {
         if !call.type_of(0).is_integer() {
@@ -85,6 +86,18 @@ pub fn count(mut call: Call) -> Result<Typed> {
         })?,
     };
     Ok(call.aggregate(count_udaf(), value, BIGINT))
+}
+
+/// The estimate is that of `hll_union_agg(hll_hash(x))`, so that stored sketches give the same answer.
+fn estimate_distinct(mut call: Call) -> Result<Typed> {
+    let own = call.type_of(0);
+    // A sketch goes by a value's text, which for other types is not one to one.
+    let has_one_text = own.is_integer() || own.is_decimal() || matches!(*own, STRING | BINARY | DATE);
+    if has_one_text && call.count() == 1 {
+        return hll_union_count(call.with([call.context.call("hll_hash", call.arguments.clone())?]));
+    }
+    call.clauses.is_distinct = true;
+    count(call.keep(1))
 }
 
 fn sum(mut call: Call) -> Result<Typed> {

@@ -4,7 +4,8 @@ use datafusion::common::Result;
 use serde_json::value::RawValue;
 
 use crate::Typed;
-use crate::call::{Call, Clauses, Context};
+use crate::call::{Call, Clauses};
+use crate::context::Context;
 use crate::types::STRING;
 
 /// Whether the text is one JSON value, by the standard's rules and not by Spark's looser ones.

@@ -16,7 +16,7 @@ use datafusion::logical_expr::{Expr, cast};
 
 use self::display::displayed;
 pub use self::json::is_json;
-use crate::call::Context;
+use crate::context::Context;
 use crate::kernel::{Batch, Kernel, Operand};
 use crate::time::{Days, Instant};
 use crate::types::{self, *};
@@ -49,11 +49,11 @@ impl Context {
     pub fn cast_or(&self, value: Typed, to: &DataType, on_failure: OnFailure) -> Result<Typed> {
         if let Expr::Literal(ScalarValue::Utf8View(Some(text)), _) = &value.expr
             && is_datetime(to)
-            && let Some(instant) = parse::named_moment(text, Instant(self.now), self.zone)
+            && let Some(instant) = parse::named_moment(text, self)
         {
             return self.cast(Typed::literal(ScalarValue::TimestampMicrosecond(Some(instant.0), None)), to);
         }
-        Cast { zone: self.zone, on_failure }.expression(value, to)
+        Cast { zone: self.zone_for_cast(&value.data_type, to), on_failure }.expression(value, to)
     }
 }
 

@@ -10,7 +10,7 @@ use super::{Cast, OnFailure};
 use crate::kernel::Batch;
 use crate::time::{Days, Instant, parse_date, parse_timestamp};
 use crate::types::LARGEINT;
-use crate::{Exact, Zone};
+use crate::{Context, Exact, Session};
 
 pub fn strings(batch: &Batch, Cast { zone, on_failure }: Cast) -> Result<ArrayRef> {
     let cuts = on_failure == OnFailure::Wrap;
@@ -64,14 +64,15 @@ fn real<T: FromStr>(text: &str) -> Option<T> {
 }
 
 /// The words that Spark reads as a time, in a constant only.
-pub fn named_moment(text: &str, now: Instant, zone: Zone) -> Option<Instant> {
+pub fn named_moment(text: &str, context: &Context) -> Option<Instant> {
     let days = match text.trim().to_ascii_lowercase().as_str() {
         "epoch" => return Some(Instant(0)),
-        "now" => return Some(now),
+        "now" => return Some(context.session().now),
         "yesterday" => -1,
         "today" => 0,
         "tomorrow" => 1,
         _ => return None,
     };
+    let Session { zone, now, .. } = *context.session();
     Some(zone.midnight(Days(zone.date(now).0 + days).date().ok()?))
 }

@@ -36,7 +36,7 @@ pub fn apply(mut call: Call, operation: Operation) -> Result<Typed> {
             context.cast(span?, &WHOLE_DAYS)
         }
         (_, Subtract, _) if is_moment(&left) && is_moment(&right) => {
-            let zone = context.zone;
+            let zone = context.zone();
             rows!(call; |a: Instant, b: Instant| Span(zone.wall_clock(a).0.saturating_sub(zone.wall_clock(b).0)))
         }
         (_, Subtract, _) if is_interval(&right) => {
@@ -66,7 +66,7 @@ fn rank(data_type: &arrow::datatypes::DataType) -> u8 {
 }
 
 fn shift_instant(call: Call) -> Result<Typed> {
-    let zone = call.context.zone;
+    let zone = call.context.zone();
     match *call.type_of(1) {
         YEAR_MONTH => rows!(call; |start: Instant, months: Months| zone.add(start, months.0, 0, 0)),
         CALENDAR => {

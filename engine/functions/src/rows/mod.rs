@@ -29,7 +29,7 @@ macro_rules! rows {
     };
     ($zone:ident, |$($name:ident: $input:ty),*| $body:expr) => {
         |call| {
-            let $zone = call.context.zone;
+            let $zone = call.context.zone();
             rows!(call; |$($name: $input),*| $body)
         }
     };

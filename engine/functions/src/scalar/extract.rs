@@ -62,7 +62,7 @@ fn time_of_day(instant: Instant, zone: Zone) -> i64 {
 fn extract(mut call: Call) -> Result<Typed> {
     let Some(written) = call.constant_text(0)? else { return Typed::null(&DOUBLE) };
     call.arguments.remove(0);
-    let (lower, zone) = (written.to_lowercase(), call.context.zone);
+    let (lower, zone) = (written.to_lowercase(), call.context.zone());
     let field = match lower.as_str() {
         "y" | "years" | "yr" | "yrs" => "year",
         "qtr" => "quarter",

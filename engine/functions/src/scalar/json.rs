@@ -71,7 +71,7 @@ pub const FUNCTIONS: &[Definition] = &[
 ];
 
 fn options(call: &mut Call, position: usize) -> Result<Options> {
-    let mut options = Options { zone: call.context.zone, date: None, timestamp: None, keeps_null_fields: false };
+    let mut options = Options { zone: call.context.zone(), date: None, timestamp: None, keeps_null_fields: false };
     let given = (position < call.count()).then(|| call.constant(position, &types::map(STRING, STRING))).transpose()?;
     let Some(ScalarValue::Map(map)) = given else { return Ok(options) };
     for (key, value) in map.keys().as_string_view().iter().flatten().zip(map.values().as_string_view()) {

@@ -22,7 +22,7 @@ pub const FUNCTIONS: &[Definition] = &[
         "The arguments, written by a format such as '%s has %.2f'.",
         |mut call| {
             call.coerce(0, &STRING)?;
-            let cast = Cast { zone: call.context.zone, on_failure: OnFailure::Wrap };
+            let cast = Cast { zone: call.context.zone(), on_failure: OnFailure::Wrap };
             call.kernel(move |batch| format_all(batch, cast))
         },
     ),

@@ -18,7 +18,7 @@ pub const FUNCTIONS: &[Definition] = &[define(
 )];
 
 fn sequence(mut call: Call) -> Result<Typed> {
-    let (context, zone) = (call.context, call.context.zone);
+    let (context, zone) = (call.context, call.context.zone());
     let has_step = call.count() == 3;
     let all = match wider_type(call.type_of(0), call.type_of(1)) {
         Some(common) if is_datetime(&common) => {

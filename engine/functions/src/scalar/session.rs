@@ -12,20 +12,23 @@ use crate::call::Call;
 use crate::kernel::check_size;
 use crate::registry::{Definition, define};
 use crate::rows::ok;
-use crate::time::Instant;
 use crate::types::BIGINT;
 
 pub const FUNCTIONS: &[Definition] = &[
-    define("current_user session_user user logged_in_user()", "The session's user.", |call| text(&call.context.user)),
-    define("current_database current_schema()", "The session's database.", |call| text(&call.context.database)),
+    define("current_user session_user user logged_in_user()", "The session's user.", |call| {
+        text(&call.context.session().user)
+    }),
+    define("current_database current_schema()", "The session's database.", |call| {
+        text(&call.context.session().database)
+    }),
     define("current_catalog()", "The name by which Spark knows a Hive catalog.", |_| text("spark_catalog")),
-    define("current_timezone()", "The session's time zone.", |call| text(&call.context.zone.to_string())),
-    define("version()", "The version of the server.", |call| text(&call.context.version)),
+    define("current_timezone()", "The session's time zone.", |call| text(&call.context.zone().to_string())),
+    define("version()", "The version of the server.", |call| text(&call.context.session().version)),
     define("current_timestamp now localtimestamp()", "When the statement began.", |call| {
-        Ok(Typed::literal(ScalarValue::TimestampMicrosecond(Some(call.context.now), None)))
+        Ok(Typed::literal(ScalarValue::TimestampMicrosecond(Some(call.context.session().now.0), None)))
     }),
     define("current_date curdate()", "The day on which the statement began.", |call| {
-        Ok(Typed::literal(ScalarValue::Date32(Some(call.context.zone.date(Instant(call.context.now)).0))))
+        Ok(Typed::literal(ScalarValue::Date32(Some(call.context.zone().date(call.context.session().now).0))))
     }),
     define("rand random([seed])", "A random number from 0 up to, but not including, 1.", |call| {
         draw(call, fastrand::Rng::f64)

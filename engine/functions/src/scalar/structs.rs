@@ -5,7 +5,8 @@ use arrow::datatypes::DataType;
 use datafusion::common::{Result, internal_err, plan_datafusion_err, plan_err};
 use itertools::Itertools;
 
-use crate::call::{Call, Context};
+use crate::call::Call;
+use crate::context::Context;
 use crate::kernel::Kernel;
 use crate::registry::{Definition, define};
 use crate::{Typed, nested, types};

@@ -30,7 +30,7 @@ pub const FUNCTIONS: &[Definition] = &[
         "The seconds since 1970, now or at a time.",
         |call| {
             if call.count() == 0 {
-                return Ok(Typed::literal(call.context.now / SECOND));
+                return Ok(Typed::literal(call.context.session().now.0 / SECOND));
             }
             let then = call.with([]);
             rows!(then.with([parse(call)?]); |at: Instant| at.0.div_euclid(SECOND))
@@ -70,7 +70,7 @@ pub const FUNCTIONS: &[Definition] = &[
         "convert_timezone([from, ]to, timestamp)",
         "What clocks in one zone read when those in another read so.",
         |mut call| {
-            let zone = call.context.zone;
+            let zone = call.context.zone();
             if call.count() == 2 {
                 call.arguments.insert(0, Typed::literal(zone.to_string()));
             }
@@ -89,7 +89,7 @@ pub const FUNCTIONS: &[Definition] = &[
         make,
     ),
     define("timestampadd(unit, count, timestamp)", "The timestamp so many units later.", |mut call| {
-        let ((months, micros), zone) = (unit(&mut call)?, call.context.zone);
+        let ((months, micros), zone) = (unit(&mut call)?, call.context.zone());
         rows!(call; |count: i64, start: Instant| {
             let months = count.checked_mul(months).and_then(|months| months.try_into().ok()).ok_or_else(out_of_range)?;
             let micros = count.checked_mul(micros).ok_or_else(out_of_range)?;
@@ -97,7 +97,7 @@ pub const FUNCTIONS: &[Definition] = &[
         })
     }),
     define("timestampdiff(unit, start, end)", "The whole units from start to end.", |mut call| {
-        let ((months, micros), zone) = (unit(&mut call)?, call.context.zone);
+        let ((months, micros), zone) = (unit(&mut call)?, call.context.zone());
         rows!(call; |start: Instant, end: Instant| {
             if months == 0 {
                 return ok(zone.wall_clock(end).0.saturating_sub(zone.wall_clock(start).0) / micros);
@@ -118,7 +118,7 @@ fn parse(mut call: Call) -> Result<Typed> {
     if call.count() == 1 || *call.type_of(0) != STRING {
         return call.context.cast(call.take(0), &TIMESTAMP);
     }
-    let zone = call.context.zone;
+    let zone = call.context.zone();
     rows!(call; |text: &str, pattern: Pattern| pattern.parse(text, zone))
 }
 
@@ -159,7 +159,7 @@ fn truncate(at: Instant, unit: &str, zone: Zone) -> Result<Option<Instant>> {
 fn make(mut call: Call) -> Result<Typed> {
     call.coerce(5, &types::decimal(16, 6))?;
     if call.count() == 6 {
-        call.arguments.push(Typed::literal(call.context.zone.to_string()));
+        call.arguments.push(Typed::literal(call.context.zone().to_string()));
     }
     rows!(call; |year: i32, month: i32, day: i32, hour: i32, minute: i32, second: Exact, zone: Rc<Zone>| {
         let micros = second.rescale(6, Rounding::Down).map(|micros| micros.as_i128() as i64);

@@ -1,6 +1,7 @@
 //! Reading a table in a query.
 
 mod domain;
+mod extent;
 mod prune;
 mod source;
 mod statistics;

@@ -129,7 +129,7 @@ impl Run {
 fn measures(column: &Column) -> Result<Vec<(&'static str, String)>> {
     let (value, data_type) = (quoted_name(&column.name), column_type(column)?);
     let lengths = [("avg_col_len", format!("avg(length({value}))")), ("max_col_len", format!("max(length({value}))"))];
-    let distinct = ("distinct_count", format!("approx_count_distinct({value})"));
+    let distinct = ("distinct_count", format!("count(DISTINCT {value})"));
     let mut measures = vec![("num_nulls", format!("count_if({value} IS NULL)"))];
     match data_type {
         HiveType::Boolean => measures

@@ -16,7 +16,7 @@ use crate::watched::watch;
 impl Run {
     pub(super) async fn query(&self, query: Query) -> Result<Outcome> {
         let place = self.admit().await?;
-        let planned = self.plan(query).await?;
+        let (planned, _) = self.plan_with_views(query).await?;
         let (plan, context) = self.prepare(&planned.plan).await?;
         let columns = planned.columns.into_iter().map(|(name, data_type)| Column { name, data_type }).collect();
         let zone = self.zone()?;
@@ -28,12 +28,15 @@ impl Run {
 
     pub(super) async fn explain(&self, mode: ExplainMode, query: Query) -> Result<Outcome> {
         let _place = self.admit().await?;
-        let Planned { plan, .. } = self.plan(query).await?;
+        let (Planned { plan, .. }, views) = self.plan_with_views(query).await?;
         let state = self.engine.datafusion(&plan);
         let optimized = state.optimize(&plan)?;
         let physical = state.query_planner().create_physical_plan(&optimized, &state).await?;
 
         let mut text = String::new();
+        if !views.is_empty() {
+            text += &format!("== Materialized Views ==\n{}\n\n", views.join("\n"));
+        }
         if mode == ExplainMode::Extended {
             text += &format!("== Parsed Logical Plan ==\n{}\n\n", plan.display_indent());
             text += &format!("== Optimized Logical Plan ==\n{}\n\n", optimized.display_indent());

@@ -20,10 +20,15 @@ const HIVE_TIME_ZONE: &str = "hive.local.time.zone";
 
 pub const DYNAMIC_OVERWRITE: &str = "dynamic_overwrite";
 pub const INSERT_STRICT: &str = "enable_insert_strict";
+const VIEW_REWRITE: &str = "enable_materialized_view_rewrite";
 
-const DEFAULTS: [(&str, &str); 7] = [
+/// StarRocks's settings that are true or false. Their names may be in any case.
+const FLAGS: [&str; 3] = [DYNAMIC_OVERWRITE, INSERT_STRICT, VIEW_REWRITE];
+
+const DEFAULTS: [(&str, &str); 8] = [
     (DYNAMIC_OVERWRITE, "false"),
     (INSERT_STRICT, "true"),
+    (VIEW_REWRITE, "true"),
     ("hive.execution.engine", "skep"),
     ("hive.server2.in.place.progress", "true"),
     (SUBSTITUTE, "true"),
@@ -81,6 +86,10 @@ impl Run {
         name.map_or(Ok(Zone::Utc), |name| parse_zone(name))
     }
 
+    pub fn may_rewrite(&self) -> Result<bool> {
+        self.flag(VIEW_REWRITE)
+    }
+
     pub(super) fn expand_variables<'a>(&self, sql: &'a str) -> Result<Cow<'a, str>> {
         if self.setting(SUBSTITUTE).is_some_and(|value| value.eq_ignore_ascii_case("false")) {
             return Ok(sql.into());
@@ -107,10 +116,7 @@ fn defaults<'a>() -> impl Iterator<Item = (&'a str, &'a str)> {
 fn canonical(key: &str) -> &str {
     match key.strip_prefix("hiveconf:").unwrap_or(key) {
         HIVE_TIME_ZONE => TIME_ZONE,
-        other => [DYNAMIC_OVERWRITE, INSERT_STRICT]
-            .into_iter()
-            .find(|flag| flag.eq_ignore_ascii_case(other))
-            .unwrap_or(other),
+        other => FLAGS.into_iter().find(|flag| flag.eq_ignore_ascii_case(other)).unwrap_or(other),
     }
 }
 
@@ -136,7 +142,7 @@ fn check(key: &str, value: &str) -> Result<()> {
             Err(Error::Invalid(format!("Not supported: {key}={value}; it can only be {allowed}")))
         }
         _ if key == TIME_ZONE => parse_zone(value).map(drop),
-        _ if [DYNAMIC_OVERWRITE, INSERT_STRICT].contains(&key) => parse_flag(key, value).map(drop),
+        _ if FLAGS.contains(&key) => parse_flag(key, value).map(drop),
         _ => Ok(()),
     }
 }
