@@ -19,7 +19,7 @@ use uuid::Uuid;
 
 use self::fetch::Cursor;
 use self::site::Placement;
-use crate::command::Command;
+use crate::command::{self, Command};
 use crate::error::{Error, Result};
 use crate::gateway::Gateway;
 use crate::pool::Lease;
@@ -43,7 +43,7 @@ pub struct Request {
 
 impl Request {
     pub fn statement(sql: &str, payload: Bytes, overlay: BTreeMap<String, String>, timeout: Option<Duration>) -> Self {
-        let (command, summary) = (Command::of(sql), format!("{sql:.1000}"));
+        let (command, summary) = (Command::of(sql), command::summary(sql));
         Self { method: Method::ExecuteStatement, payload, overlay, timeout, command, summary }
     }
 

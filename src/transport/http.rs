@@ -1,10 +1,10 @@
-//! Thrift over HTTP: one message in each POST, on any path, since clients differ in the one they use.
+//! Thrift over HTTP: one message in each POST, on any path, since clients differ in the one they use. Only
+//! `/api/v1/` is kept for [`crate::rest`].
 
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, ORIGIN};
@@ -25,6 +25,7 @@ use super::intake::{Intake, Limits};
 use super::{Error, Port, Result};
 use crate::session::{Caller, Socket};
 
+pub const BAD_AUTHORIZATION: &str = "The Authorization header must be Basic, with user:password";
 const MAX_HEADER_SIZE: usize = 64 << 10;
 
 pub async fn serve(stream: TcpStream, port: Arc<Port>) -> Result<()> {
@@ -32,7 +33,7 @@ pub async fn serve(stream: TcpStream, port: Arc<Port>) -> Result<()> {
     let socket = Arc::new(Socket::default());
     let timer = IdleTimer { socket: Arc::clone(&socket), for_a_session: port.gateway.config.session_idle_timeout };
     server.timer(timer).header_read_timeout(port.limits.stall_timeout).max_buf_size(MAX_HEADER_SIZE);
-    let routes = Router::new().fallback(post(thrift)).with_state((port, socket));
+    let routes = port.rest.clone().fallback_service(post(thrift).with_state((port, socket)));
     Ok(server
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))
         .await
@@ -70,7 +71,7 @@ async fn thrift(
         return refusal(StatusCode::FORBIDDEN, "Thrift calls from a web page are not allowed".into());
     }
     let Some(caller) = caller(&uri, &headers, socket) else {
-        return refusal(StatusCode::UNAUTHORIZED, "The Authorization header must be Basic, with user:password".into());
+        return refusal(StatusCode::UNAUTHORIZED, BAD_AUTHORIZATION.into());
     };
     // In a task of its own, so that a client that hangs up does not leave a call half done.
     let call = async move { Ok(port.gateway.answer(&caller, receive(body, &port.limits).await?).await?) };
@@ -84,7 +85,7 @@ async fn thrift(
     }
 }
 
-fn caller(uri: &Uri, headers: &HeaderMap, socket: Arc<Socket>) -> Option<Caller> {
+pub fn caller(uri: &Uri, headers: &HeaderMap, socket: Arc<Socket>) -> Option<Caller> {
     let basic_user = |header: &str| {
         let (_, encoded) = header.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
         let credentials = BASE64_STANDARD.decode(encoded.trim()).ok()?;

@@ -11,14 +11,17 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use skep_idl::SaslStatus;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+pub use self::http::{BAD_AUTHORIZATION, caller};
 use self::intake::Limits;
 use crate::gateway::Gateway;
+use crate::rest;
 
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(120));
 
@@ -40,11 +43,13 @@ type Result<T> = std::result::Result<T, Error>;
 struct Port {
     gateway: Arc<Gateway>,
     limits: Limits,
+    rest: Router,
 }
 
 pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>) {
     let slots = Arc::new(Semaphore::new(gateway.config.max_connections.get() as usize));
-    let port = Arc::new(Port { limits: Limits::new(&gateway.config), gateway });
+    let port =
+        Arc::new(Port { limits: Limits::new(&gateway.config), rest: rest::routes(Arc::clone(&gateway)), gateway });
     loop {
         let (stream, peer) = match listener.accept().await {
             Ok(accepted) => accepted,

@@ -8,8 +8,10 @@ mod change;
 mod discovery;
 mod edit;
 mod intents;
+mod inventory;
 mod keys;
 mod layout;
+mod link;
 mod partitions;
 mod scan;
 mod staging;
@@ -17,7 +19,7 @@ mod table;
 mod write;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use datafusion::datasource::object_store::ObjectStoreUrl;
 use datafusion::error::DataFusionError;
@@ -77,6 +79,8 @@ pub struct Storage {
     pub stores: Arc<Stores>,
     /// The attached Hive Metastores, by their catalogs' names.
     pub catalogs: BTreeMap<String, skep_hms::Client>,
+    /// The clients of the resources that have been read, each with its addresses.
+    resources: Mutex<BTreeMap<String, (String, Arc<skep_hms::Client>)>>,
     runtime: Arc<RuntimeEnv>,
     owner: Owner,
 }
@@ -92,7 +96,8 @@ impl Storage {
         let attach = |(name, addresses): (&String, &String)| (name.clone(), skep_hms::Client::new(name, addresses));
         let owner = Owner::claim(stores.data_dir())?;
         let runtime = runtime(&stores.data_dir().join(&owner.scratch.folder))?;
-        Ok(Self { metastore, stores, catalogs: catalogs.iter().map(attach).collect(), runtime, owner })
+        let catalogs = catalogs.iter().map(attach).collect();
+        Ok(Self { metastore, stores, catalogs, resources: Mutex::default(), runtime, owner })
     }
 
     pub fn runtime(&self) -> Arc<RuntimeEnv> {
@@ -104,6 +109,17 @@ impl Storage {
         let Some((catalog, database)) = database.split_once('.') else { return Ok(None) };
         let unknown = || Error::Refused(format!("Catalog not found: {catalog}. SHOW CATALOGS lists them"));
         Ok(Some((self.catalogs.get(catalog).ok_or_else(unknown)?, database)))
+    }
+
+    /// A resource keeps its client, and so its connections, until its addresses change.
+    fn client_of(&self, resource: &str, addresses: &str) -> Arc<skep_hms::Client> {
+        let mut clients = self.resources.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, client)) = clients.get(resource).filter(|(known, _)| known == addresses) {
+            return Arc::clone(client);
+        }
+        let client = Arc::new(skep_hms::Client::new(resource, addresses));
+        clients.insert(resource.to_owned(), (addresses.to_owned(), Arc::clone(&client)));
+        client
     }
 
     /// Makes a place's store known to DataFusion.

@@ -44,11 +44,11 @@ impl HiveTable {
         if !self.is_partitioned() {
             return Ok(vec![Part::default()]);
         }
-        let mut parts = match self.storage().attached(&self.table.name.database)? {
+        let mut parts = match self.remote()? {
             _ if self.home == Home::Session => self.in_folders(&[], true).await?,
-            Some((catalog, database)) => {
+            Some((catalog, database, table)) => {
                 let conditions = tests.iter().filter_map(|test| test.condition(self.partition_columns())).collect_vec();
-                let found = catalog.partitions(database, &self.table.name.table, &conditions).await?;
+                let found = catalog.partitions(database, table, &conditions).await?;
                 let split = |(name, partition): (_, std::result::Result<_, _>)| match partition {
                     Ok(partition) => (partition, None),
                     Err(what) => (Partition { name, ..Partition::default() }, Some(what)),
@@ -72,10 +72,10 @@ impl HiveTable {
 
     /// Like [`HiveTable::partitions`], but a Hive Metastore is spared sending more than their names.
     pub async fn partition_names(&self, tests: &[Test]) -> Result<Vec<String>> {
-        match self.storage().attached(&self.table.name.database)? {
-            Some((catalog, database)) if tests.is_empty() && self.home != Home::Session => {
+        match self.remote()? {
+            Some((catalog, database, table)) if tests.is_empty() && self.home != Home::Session => {
                 self.settle().await?;
-                Ok(catalog.partition_names(database, &self.table.name.table).await?)
+                Ok(catalog.partition_names(database, table).await?)
             }
             _ => Ok(self.partitions(tests).await?.into_iter().map(|part| part.partition.name).collect()),
         }

@@ -47,7 +47,10 @@ impl HiveTable {
         let fields = self.partition_columns();
         let filters = filters.iter().filter(|filter| self.is_about_partitions(filter));
         let tests = filters.clone().filter_map(|filter| Test::of_filter(filter, fields)).collect_vec();
-        let mut parts = self.partitions(&tests).await?;
+        let mut parts = match self.parts_in_inventory() {
+            Some(parts) => parts,
+            None => self.partitions(&tests).await?,
+        };
         for part in &mut parts {
             part.values = self.values_in_query(part)?;
         }
@@ -69,7 +72,7 @@ impl HiveTable {
             return Err(Error::Refused(format!("The partition {name} of {table} is {what}, which Skep cannot read")));
         }
         let mut groups = Vec::<Group>::new();
-        for (part, listed) in parts.iter().zip(self.visible_files(parts).await?) {
+        for (part, listed) in parts.iter().zip(self.files_to_read(parts).await?) {
             let (encoding, url) = (self.encoding_of(part), listed.place.store().0);
             let files = listed.files.into_iter().map(|file| PartitionedFile::new_from_meta(file.object));
             let files = files.map(|file| file.with_partition_values(part.values.clone()));
@@ -112,7 +115,7 @@ impl HiveTable {
 #[async_trait]
 impl TableProvider for HiveTable {
     fn schema(&self) -> SchemaRef {
-        Arc::clone(self.schema.table_schema())
+        Arc::clone(self.link.as_ref().map_or(self.schema.table_schema(), |link| &link.schema))
     }
 
     fn table_type(&self) -> TableType {
@@ -131,6 +134,11 @@ impl TableProvider for HiveTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        let linked = self.link.as_ref().map(|link| match projection {
+            Some(wanted) => wanted.iter().map(|column| link.shown[*column]).collect(),
+            None => link.shown.clone(),
+        });
+        let projection = linked.as_ref().or(projection);
         let parts = self.prune(session, filters).await?;
         let mut scans = Vec::<Arc<dyn ExecutionPlan>>::new();
         for group in self.groups(&parts).await? {
@@ -138,7 +146,7 @@ impl TableProvider for HiveTable {
             scans.push(DataSourceExec::from_data_source(scan.with_limit(limit).build()));
         }
         if scans.is_empty() {
-            return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema(), projection)?)));
+            return Ok(Arc::new(EmptyExec::new(project_schema(self.schema.table_schema(), projection)?)));
         }
         UnionExec::try_new(scans)
     }

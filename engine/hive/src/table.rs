@@ -7,11 +7,13 @@ use datafusion::datasource::table_schema::TableSchema;
 use futures::{StreamExt, TryStreamExt};
 use skep_formats::{Format, Notices, with_former_names};
 use skep_functions::Zone;
-use skep_metastore::{Column, Encoding, Files, Intent, Location, Snapshot, Table, TableKind, Version};
+use skep_metastore::{Column, Encoding, Files, Intent, Location, Snapshot, Table, TableKind, TableName, Version};
 use skep_store::{File, Place};
 
 use crate::intents::REQUESTS_AT_ONCE;
+use crate::inventory::Inventory;
 use crate::layout::{generation_of, judge};
+use crate::link::Link;
 use crate::{Error, Part, Result, Storage, column_type};
 
 #[derive(Debug, Clone)]
@@ -22,8 +24,11 @@ pub struct HiveTable {
     pub(crate) environment: Environment,
     pub(crate) schema: TableSchema,
     pub(crate) version: Version,
+    pub(crate) link: Option<Link>,
     /// Changes that the snapshot includes, but whose file work may not be done yet.
     pub(crate) unfinished: Vec<Intent>,
+    /// The files that its scans read, if they have been listed beforehand.
+    pub(crate) inventory: Option<Inventory>,
 }
 
 /// Who keeps a table's definition, and so its list of partitions.
@@ -47,6 +52,7 @@ pub struct Environment {
 }
 
 /// The files of one partition.
+#[derive(Debug, Clone)]
 pub(crate) struct Listed {
     pub location: Location,
     pub place: Place,
@@ -54,7 +60,13 @@ pub(crate) struct Listed {
 }
 
 impl HiveTable {
+    /// For a table with ENGINE=HIVE it is the table behind that one, under that one's name. It must only be read.
     pub async fn load(environment: Environment, snapshot: &mut Snapshot, table: Table, home: Home) -> Result<Self> {
+        if let TableKind::Linked { resource, database, table: name } = &table.definition.kind {
+            let source = TableName { database: database.clone(), table: name.clone() };
+            let linked = Self::of_resource(environment, snapshot, resource, &source, &table.definition.columns).await?;
+            return Ok(Self { table: Table { name: table.name, ..linked.table }, ..linked });
+        }
         Self::new(environment, table, home)?.as_of(snapshot).await
     }
 
@@ -67,8 +79,17 @@ impl HiveTable {
         let schema = TableSchema::builder(Arc::new(Schema::new(fields(&table.definition.columns)?)))
             .with_table_partition_cols(fields(&table.definition.partition_columns)?)
             .build();
-        let table =
-            Self { table, files, home, environment, schema, version: Version::default(), unfinished: Vec::new() };
+        let table = Self {
+            table,
+            files,
+            home,
+            environment,
+            schema,
+            version: Version::default(),
+            unfinished: Vec::new(),
+            inventory: None,
+            link: None,
+        };
         table.format(&table.files.encoding)?.check_columns(table.schema.file_schema().fields())?;
         Ok(table)
     }
@@ -85,6 +106,9 @@ impl HiveTable {
             }
             TableKind::Unreadable { what } => {
                 Err(Error::Refused(format!("{name} is {what}, which Skep cannot read or write")))
+            }
+            TableKind::Linked { .. } => {
+                Err(Error::Refused(format!("{name} is a table with ENGINE=HIVE, which can only be read")))
             }
         }
     }

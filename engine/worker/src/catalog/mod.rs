@@ -135,6 +135,8 @@ impl Run {
         if table.definition.is_view() {
             return Err(Error::Invalid(format!("{name} is a view, and this statement needs a table")));
         }
+        // Refuses one with ENGINE=HIVE, through which the table behind it must not be changed.
+        HiveTable::files_of(&table)?;
         Ok(HiveTable::load(self.environment()?, &mut snapshot, table, home).await?)
     }
 

@@ -54,6 +54,12 @@ impl Run {
         ];
         match &definition.kind {
             TableKind::View { query, .. } => facts.push(("View Text", Some(query.clone()))),
+            TableKind::Linked { resource, database, table } => {
+                facts.extend([
+                    ("Resource", Some(resource.clone())),
+                    ("Hive Table", Some(format!("{database}.{table}"))),
+                ]);
+            }
             TableKind::Unreadable { what } => facts.push(("Unreadable", Some(what.clone()))),
             TableKind::Warehouse(tablets) => {
                 facts.extend(layout_facts(&tablets.layout).map(|(label, clause)| (label, Some(clause))));
@@ -77,7 +83,7 @@ fn facts(Table { name, definition, .. }: &Table) -> Facts {
     facts.extend([("Owner", description.owner.clone()), ("Created Time", time(description.created))]);
     match &definition.kind {
         TableKind::View { .. } => facts.push(("Type", "VIEW".into())),
-        TableKind::Unreadable { .. } => facts.push(("Type", "EXTERNAL".into())),
+        TableKind::Linked { .. } | TableKind::Unreadable { .. } => facts.push(("Type", "EXTERNAL".into())),
         TableKind::Warehouse(_) => facts.extend([("Type", "MANAGED".into()), ("Provider", "olap".into())]),
         TableKind::Hive(files) => {
             let provider = name_in(&PROVIDERS, files.encoding.format).filter(|_| files.is_spark).unwrap_or("hive");

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use skep_dialect::{Name, PartitionSpec, Show};
+use skep_hive::HiveTable;
 use skep_idl::CURRENT_CATALOG;
+use skep_metastore::TableKind;
 use skep_metastore::warehouse::Index;
 
 use super::partition_spec::{fixed_values, tests_of};
-use crate::catalog::catalog_of;
+use crate::catalog::{Entry, catalog_of};
 use crate::error::{Error, Result};
 use crate::pattern::Pattern;
 use crate::result::{Listing, row};
@@ -73,10 +75,16 @@ impl Run {
         if let Some(table) = self.warehouse_table(name).await?.filter(|_| filter.is_empty()) {
             return Ok(Listing::of_lines("partition", table.partition_names()));
         }
-        if self.entry(name).await?.table.definition.partition_columns.is_empty() {
-            return Err(Error::Invalid(format!("Table {name} is not a partitioned table")));
+        let Entry { table, home, .. } = self.entry(name).await?;
+        let is_linked = matches!(table.definition.kind, TableKind::Linked { .. });
+        let unpartitioned = Error::Invalid(format!("Table {name} is not a partitioned table"));
+        if table.definition.partition_columns.is_empty() && !is_linked {
+            return Err(unpartitioned);
         }
-        let table = self.hive_table(name).await?;
+        let table = HiveTable::load(self.environment()?, &mut self.snapshot().await?, table, home).await?;
+        if !table.is_partitioned() {
+            return Err(unpartitioned);
+        }
         let tests = tests_of(&table, &fixed_values(&table.table, filter, self.zone()?)?)?;
         Ok(Listing::of_lines("partition", table.partition_names(&tests).await?))
     }
