@@ -1,9 +1,12 @@
 //! The registry of stores: local folders, S3 and HDFS. Every path from a user passes through it, each time it is used.
 
+mod globs;
 mod local;
+mod login;
 mod permission;
 mod place;
 mod remote;
+mod wildcards;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
@@ -14,6 +17,8 @@ use object_store::{ObjectMeta, ObjectStore};
 use parking_lot::Mutex;
 use skep_metastore::Location;
 
+pub use globs::Match;
+pub use login::Login;
 use permission::Permission;
 pub use place::Place;
 use remote::{Remote, Uri};
@@ -131,10 +136,21 @@ impl Stores {
         let mut connected = self.connected.lock();
         let store = match connected.get(&uri.origin) {
             Some(store) => Arc::clone(store),
-            None => uri.connect(&self.settings)?,
+            None => uri.connect(&self.settings, &Login::default())?,
         };
         connected.insert(uri.origin.clone(), Arc::clone(&store));
         Ok(Place::Remote(Remote { uri, store }))
+    }
+
+    /// A store that is reached with a statement's own login is not kept, so no other statement can get it.
+    fn connect_as(&self, uri: Uri, login: &Login) -> Result<Place> {
+        if uri.is_hdfs() {
+            login.check_for_hdfs()?;
+        }
+        if uri.is_hdfs() || login.is_servers() {
+            return self.connect(uri);
+        }
+        Ok(Place::Remote(Remote { store: uri.connect(&self.settings, login)?, uri }))
     }
 }
 

@@ -10,7 +10,7 @@ use object_store::aws::AmazonS3Builder;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 
-use crate::{Error, File, Judge, Result, Settings, Verdict, if_present};
+use crate::{Error, File, Judge, Login, Result, Settings, Verdict, if_present};
 
 const S3: &str = "s3://";
 const HDFS: &str = "hdfs://";
@@ -54,10 +54,14 @@ impl Uri {
             || (self.origin == other.origin && other.path.prefix_matches(&self.path))
     }
 
-    pub fn connect(&self, settings: &Settings) -> Result<Arc<dyn ObjectStore>> {
+    pub fn is_hdfs(&self) -> bool {
+        self.origin.starts_with(HDFS)
+    }
+
+    pub fn connect(&self, settings: &Settings, login: &Login) -> Result<Arc<dyn ObjectStore>> {
         let store = match self.origin.strip_prefix(S3) {
             Some("") => return Err(Error::Invalid(format!("{self} names no bucket"))),
-            Some(bucket) => s3(bucket, settings),
+            Some(bucket) => s3(bucket, settings, login),
             None => {
                 let mut builder = HdfsObjectStoreBuilder::new().with_config(settings.hdfs.clone());
                 // With no host, it is that of fs.defaultFS.
@@ -81,15 +85,18 @@ impl fmt::Display for Uri {
     }
 }
 
-fn s3(bucket: &str, settings: &Settings) -> object_store::Result<Arc<dyn ObjectStore>> {
+fn s3(bucket: &str, settings: &Settings, login: &Login) -> object_store::Result<Arc<dyn ObjectStore>> {
     let retry = RetryConfig { retry_timeout: RETRY_TIME, ..RetryConfig::default() };
-    let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
-    builder = builder.with_config("timeout".parse()?, REQUEST_TIME);
+    let mut builder = AmazonS3Builder::from_env().with_config("timeout".parse()?, REQUEST_TIME);
     for (key, value) in &settings.s3 {
         builder = builder.with_config(key.parse()?, value);
     }
     if settings.s3.get("endpoint").is_some_and(|endpoint| endpoint.starts_with("http://")) {
         builder = builder.with_allow_http(true);
+    }
+    let mut builder = login.apply(builder, bucket).with_bucket_name(bucket).with_retry(retry);
+    if login.has_endpoint() {
+        builder = builder.with_config("timeout".parse()?, REQUEST_TIME);
     }
     Ok(Arc::new(builder.build()?))
 }
@@ -103,7 +110,7 @@ pub struct Remote {
 impl Remote {
     /// HDFS has folders and renames. S3 has neither.
     pub(crate) fn has_folders(&self) -> bool {
-        self.uri.origin.starts_with(HDFS)
+        self.uri.is_hdfs()
     }
 
     pub(crate) fn child(&self, name: &str) -> Self {
@@ -129,6 +136,15 @@ impl Remote {
             return Ok(None);
         }
         self.if_present(self.store.head(&self.uri.path).await)
+    }
+
+    /// The folders and files that are directly in a folder.
+    pub(crate) async fn children(&self) -> Result<Vec<(Path, Option<ObjectMeta>)>> {
+        let listed = self.check(self.store.list_with_delimiter(Some(&self.uri.path)).await)?;
+        // On S3, an object may stand for the folder itself.
+        let files = listed.objects.into_iter().filter(|object| object.location != self.uri.path);
+        let files = files.map(|object| (object.location.clone(), Some(object)));
+        Ok(listed.common_prefixes.into_iter().map(|folder| (folder, None)).chain(files).collect())
     }
 
     pub(crate) async fn list(&self, judge: Judge) -> Result<Vec<File>> {
