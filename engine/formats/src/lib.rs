@@ -3,6 +3,7 @@
 //! This crate knows files and their columns, and nothing of tables' folders or of catalogs.
 
 mod columnar;
+pub mod load;
 mod notices;
 mod orc;
 mod parquet;

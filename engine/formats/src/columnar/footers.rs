@@ -15,6 +15,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use skep_functions::types;
 
 use super::evolution::{is_storable, plain};
+use super::load::Selector;
 use super::{Cause, Decoded};
 use crate::{Error, Origin, Result};
 
@@ -28,6 +29,10 @@ pub trait Footer: Sized + Send + Sync + 'static {
 
     /// The file's columns, with names in lower case.
     fn columns(&self) -> &Fields;
+
+    fn rows(&self) -> u64;
+
+    fn selector(&self) -> Selector;
 
     fn memory_size(&self) -> usize;
 }

@@ -3,6 +3,7 @@
 pub mod calendar;
 pub mod evolution;
 pub mod footers;
+pub mod load;
 pub mod options;
 #[cfg(test)]
 mod tests;

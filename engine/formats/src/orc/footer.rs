@@ -8,6 +8,7 @@ use prost::Message;
 use super::MAGIC;
 use super::codec::Codec;
 use super::schema::Column;
+use crate::columnar::load::Selector;
 use crate::columnar::{Decoded, footers};
 
 /// Enough for all of the end of most files.
@@ -70,6 +71,23 @@ impl footers::Footer for Footer {
 
     fn columns(&self) -> &Fields {
         &self.fields
+    }
+
+    fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    /// A stripe is read from its start.
+    fn selector(&self) -> Selector {
+        let starts = self.stripes.iter().scan(0_u64, |before, Stripe { place, .. }| {
+            Some((place.offset(), std::mem::replace(before, before.saturating_add(place.number_of_rows()))))
+        });
+        let starts: Vec<_> = starts.collect();
+        Box::new(move |file, rows| {
+            let (offset, first) = starts.iter().rfind(|(_, first)| *first <= rows.start).copied().unwrap_or_default();
+            let size = file.object_meta.size;
+            (file.with_range(offset as i64, size as i64), rows.start - first)
+        })
     }
 
     fn memory_size(&self) -> usize {

@@ -22,7 +22,7 @@ use orc_rust::proto::CompressionKind;
 use skep_functions::Zone;
 use skep_metastore::Encoding;
 
-use self::footer::Footer;
+pub use self::footer::Footer;
 use self::read::Rules;
 use crate::columnar::calendar::instant_showing;
 use crate::columnar::footers;

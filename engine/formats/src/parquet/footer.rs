@@ -5,7 +5,9 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
 use datafusion::common::ColumnStatistics;
 use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
+use datafusion::parquet::arrow::arrow_reader::RowSelection;
 use datafusion::parquet::arrow::parquet_to_arrow_schema;
 use datafusion::parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as PhysicalType};
 use datafusion::parquet::file::metadata::{
@@ -20,6 +22,7 @@ use super::adapter::{JULIAN, Stored, is_as_declared};
 use super::schema;
 use crate::columnar::calendar::{FIRST_GREGORIAN_DAY, FIRST_ZONED_INSTANT};
 use crate::columnar::evolution::{check_readable, locate};
+use crate::columnar::load::Selector;
 use crate::columnar::{Decoded, footers};
 use crate::{Result, Scan};
 
@@ -61,6 +64,18 @@ impl footers::Footer for Footer {
 
     fn columns(&self) -> &Fields {
         &self.columns
+    }
+
+    fn rows(&self) -> u64 {
+        self.metadata.row_groups().iter().map(|group| group.num_rows().max(0) as u64).fold(0, u64::saturating_add)
+    }
+
+    fn selector(&self) -> Selector {
+        let total = self.rows() as usize;
+        Box::new(move |file, rows| {
+            let wanted = std::iter::once(rows.start as usize..rows.end as usize);
+            (file.with_extension(ParquetRowSelection::new(RowSelection::from_consecutive_ranges(wanted, total))), 0)
+        })
     }
 
     fn memory_size(&self) -> usize {

@@ -21,7 +21,7 @@ use object_store::ObjectMeta;
 use skep_functions::{Zone, types};
 use skep_metastore::Encoding;
 
-use self::footer::Footer;
+pub use self::footer::Footer;
 use crate::columnar::evolution::is_storable;
 use crate::columnar::footers;
 use crate::columnar::options::Options;

@@ -104,14 +104,14 @@ impl TextFormat {
 }
 
 /// `Order ID` names `order_id`.
-fn names(label: &str, column: &Field) -> bool {
+pub fn names(label: &str, column: &Field) -> bool {
     let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
     let label = letters(label);
     !label.is_empty() && names_of(column).iter().any(|name| letters(name) == label)
 }
 
 /// A label that names another column than its own, with its position and that column's.
-fn misplaced<'a>(labels: &'a [String], columns: &Fields) -> Option<(&'a str, usize, usize)> {
+pub fn misplaced<'a>(labels: &'a [String], columns: &Fields) -> Option<(&'a str, usize, usize)> {
     let is_in_place =
         |at: usize| columns.get(at).zip(labels.get(at)).is_some_and(|(column, label)| names(label, column));
     labels.iter().enumerate().filter(|(position, _)| !is_in_place(*position)).find_map(|(position, label)| {

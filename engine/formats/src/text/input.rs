@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt, stream};
@@ -20,8 +21,7 @@ const WINDOW: u64 = 4 << 20;
 const OVERHANG: u64 = 64 << 10;
 
 /// How files that are not lines of UTF-8 begin. Each is long enough that no row would begin so.
-const SIGNATURES: [(&[u8], &str); 8] = [
-    (b"PAR1\x15", "a Parquet file. Declare the table STORED AS PARQUET"),
+const SIGNATURES: [(&[u8], &str); 7] = [
     (b"SEQ\x06", "a SequenceFile, which is not supported"),
     (b"\x1f\x8b\x08", "compressed with gzip. Its name must end in .gz"),
     (b"\x28\xb5\x2f\xfd", "compressed with zstd. Its name must end in .zst"),
@@ -39,15 +39,31 @@ pub struct File {
     meta: ObjectMeta,
     /// The scan that counts the bytes.
     reading: Option<Arc<Reading>>,
+    /// The bytes that a load has fetched. `None` for a table's file.
+    fetched: Option<Arc<AtomicU64>>,
 }
 
 impl File {
     pub fn new(origin: &Origin, meta: &ObjectMeta) -> Self {
-        Self { name: origin.name_of(meta), store: Arc::clone(&origin.store), meta: meta.clone(), reading: None }
+        Self {
+            name: origin.name_of(meta),
+            store: Arc::clone(&origin.store),
+            meta: meta.clone(),
+            reading: None,
+            fetched: None,
+        }
     }
 
     pub fn of_scan(reading: &Arc<Reading>) -> Self {
         Self { reading: Some(Arc::clone(reading)), ..Self::new(&reading.origin, &reading.file) }
+    }
+
+    pub fn of_load(origin: &Origin, meta: &ObjectMeta, name: &str) -> Self {
+        Self { name: name.into(), fetched: Some(Arc::default()), ..Self::new(origin, meta) }
+    }
+
+    pub fn fetched(&self) -> u64 {
+        self.fetched.as_ref().map_or(0, |count| count.load(Relaxed))
     }
 
     pub fn size(&self) -> u64 {
@@ -80,12 +96,19 @@ impl File {
         // A row may begin with ORC, but it does not also end the file as ORC's postscript does.
         const ORC_END: &[u8] = b"\x82\xf4\x03\x03ORC";
         let tail = self.size().saturating_sub(ORC_END.len() as u64 + 1)..self.size();
-        let found = if head.starts_with(b"ORC") && self.fetch(tail).await?.starts_with(ORC_END) {
-            Some("an ORC file. Declare the table STORED AS ORC")
-        } else {
-            SIGNATURES.iter().find(|(signature, _)| head.starts_with(signature)).map(|(_, what)| *what)
+        let (read_as, fix) = match self.fetched {
+            Some(_) => ("is loaded as CSV", "Say FORMAT AS"),
+            None => ("is in a table of text", "Declare the table STORED AS"),
         };
-        found.map_or(Ok(()), |what| Err(Error::Invalid(format!("{} is in a table of text, but is {what}", self.name))))
+        let quote = if self.fetched.is_some() { "'" } else { "" };
+        let found = if head.starts_with(b"ORC") && self.fetch(tail).await?.starts_with(ORC_END) {
+            Some(format!("an ORC file. {fix} {quote}ORC{quote}"))
+        } else if head.starts_with(b"PAR1\x15") {
+            Some(format!("a Parquet file. {fix} {quote}PARQUET{quote}"))
+        } else {
+            SIGNATURES.iter().find(|(signature, _)| head.starts_with(signature)).map(|(_, what)| what.to_string())
+        };
+        found.map_or(Ok(()), |what| Err(Error::Invalid(format!("{} {read_as}, but is {what}", self.name))))
     }
 
     /// What an error of a reader from [`File::open`] means. One that is not ours comes from a decompressor.
@@ -112,6 +135,9 @@ impl File {
         match fetched {
             Ok(bytes) => {
                 self.reading.iter().for_each(|reading| reading.count("bytes_scanned", bytes.len()));
+                if let Some(count) = &self.fetched {
+                    count.fetch_add(bytes.len() as u64, Relaxed);
+                }
                 Ok(bytes)
             }
             Err(object_store::Error::NotFound { .. }) => Err(Error::Vanished(self.name.clone())),

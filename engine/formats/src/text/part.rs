@@ -14,9 +14,9 @@ use super::records::{Framing, Record, Records};
 use crate::{Notices, Result};
 
 /// Parts begin at multiples of this, so that the first holds all of a header.
-const GRAIN: u64 = 1 << 20;
+pub const GRAIN: u64 = 1 << 20;
 /// A block ends with the record that brings it to this size.
-const BLOCK_BYTES: usize = 4 << 20;
+pub const BLOCK_BYTES: usize = 4 << 20;
 
 pub struct Part {
     format: TextFormat,
@@ -35,7 +35,7 @@ impl TextFormat {
     pub fn share_of(&self, file: &File, range: &Range<u64>) -> Result<Option<Range<u64>>> {
         let are_lines = match self.syntax.framing() {
             Framing::Line => true,
-            Framing::Quoted(dialect) => !dialect.spans_lines,
+            Framing::Quoted(dialect) | Framing::Forgiving(dialect) => !dialect.spans_lines,
             Framing::File => false,
         };
         let share = if are_lines && self.margins.footer == 0 && Codec::of_file(&file.name)?.is_none() {

@@ -1,13 +1,13 @@
-//! Cuts text into records. A line ends with LF, CRLF or CR, as in Hadoop.
+//! Cuts text into records.
 
 use std::ops::Range;
 
 use bytes::{Buf, Bytes, BytesMut};
-use memchr::{memchr2, memchr2_iter, memrchr2};
 use tokio::io::AsyncReadExt;
 
 use super::compression::Reader;
 use super::csv::{Dialect, Misquote};
+use super::ends::{Ends, line_ends};
 use super::faults::Flaw;
 use super::input::File;
 use super::options::Options;
@@ -15,7 +15,7 @@ use crate::{Error, Result};
 
 pub const MAX_RECORD_MIB: usize = 64;
 const LEAST_READ: usize = 256 << 10;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Where a record ends.
 #[derive(Clone, Copy)]
@@ -23,7 +23,17 @@ pub enum Framing<'a> {
     Line,
     /// At the first line end that is not in quotes.
     Quoted(&'a Dialect),
+    /// The same, but a line whose quotes are misplaced may be a record, which its reader then rejects.
+    Forgiving(&'a Dialect),
     File,
+}
+
+/// Where a record begins.
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    pub offset: u64,
+    /// As in [`Record::line`].
+    pub line: u64,
 }
 
 pub struct Record {
@@ -37,6 +47,7 @@ pub struct Record {
 pub struct Records {
     file: File,
     input: Reader,
+    ends: Ends,
     is_drained: bool,
     buffer: BytesMut,
     /// How much of the buffer is whole lines.
@@ -53,27 +64,41 @@ impl Records {
     /// A range may begin after 0 only in a file that is not compressed, and whose records are single lines.
     pub async fn open(file: File, range: Range<u64>) -> Result<Self> {
         // The byte before the range tells whether a line begins with it.
-        let offset = range.start.saturating_sub(1);
+        let from = Position { offset: range.start.saturating_sub(1), line: 0 };
+        let mut records = Self::resume(file, Ends::Any, from, range.end).await?;
+        records.end = range.end;
+        if range.start > 0 {
+            records.next(Framing::Line).await?;
+            (records.first_offset, records.line) = (records.offset, 0);
+        }
+        Ok(records)
+    }
+
+    /// All records from one whose place and line in the file are known. Little is fetched past `end` unless it is read.
+    pub async fn resume(file: File, ends: Ends, Position { offset, line }: Position, end: u64) -> Result<Self> {
         let mut records = Self {
-            input: file.open(offset..range.end.min(file.size())).await?,
+            input: file.open(offset..end.min(file.size())).await?,
             file,
+            ends,
             is_drained: false,
             buffer: BytesMut::new(),
             whole: 0,
             offset,
-            first_offset: offset,
-            end: range.end,
-            line: 0,
+            first_offset: 0,
+            end: u64::MAX,
+            line,
             lines_before: None,
         };
         records.fill().await?;
-        if range.start > 0 {
-            records.next(Framing::Line).await?;
-            (records.first_offset, records.line) = (records.offset, 0);
-        } else if records.buffer.starts_with(BYTE_ORDER_MARK) {
+        if offset == 0 && records.buffer.starts_with(BYTE_ORDER_MARK) {
             records.advance(BYTE_ORDER_MARK.len());
         }
         Ok(records)
+    }
+
+    /// That of the next record.
+    pub fn position(&self) -> Position {
+        Position { offset: self.offset, line: self.line }
     }
 
     pub async fn next(&mut self, framing: Framing<'_>) -> Result<Option<Record>> {
@@ -81,10 +106,13 @@ impl Records {
             let lines = &self.buffer[..self.whole];
             let found = match framing {
                 _ if lines.is_empty() => Ok(None),
-                Framing::Line => Ok(Some(line_length(lines))),
+                Framing::Line => Ok(Some(self.ends.line_length(lines))),
                 Framing::Quoted(dialect) => dialect.record_length(lines).map(Some),
-                Framing::File => Ok(self.is_drained.then_some(lines.len())),
+                Framing::Forgiving(dialect) => dialect.forgiving_length(lines).map(Some),
+                Framing::File => Ok(Some(lines.len())),
             };
+            // A record that has met no line end may go on.
+            let found = found.map(|length| length.filter(|length| *length < lines.len() || self.is_drained));
             let is_over = |length: usize| length > MAX_RECORD_MIB << 20;
             let (position, cause) = match found {
                 Ok(Some(length)) if !is_over(length) => return Ok(Some(self.take(length, framing))),
@@ -95,7 +123,7 @@ impl Records {
                 Ok(_) => (0, format!("a record is longer than the limit of {MAX_RECORD_MIB} MiB")),
                 Err(Misquote { position, cause, .. }) => (position, cause),
             };
-            let line = self.line + line_ends(0, &self.buffer[..position]);
+            let line = self.line + self.ends.count(&self.buffer[..position]);
             return Err(self.error(Flaw { line, cause }).await);
         }
         Ok(None)
@@ -107,15 +135,10 @@ impl Records {
     }
 
     fn take(&mut self, length: usize, framing: Framing) -> Record {
-        let line_end = match self.buffer[length..] {
-            [b'\r', b'\n', ..] => 2,
-            [_, ..] => 1,
-            [] => 0,
-        };
-        let mut bytes = self.advance(length + line_end);
-        bytes.truncate(length);
+        let mut bytes = self.advance(length + self.ends.length_at(&self.buffer[length..]));
         let line = self.line;
-        self.line += if matches!(framing, Framing::Line) { 1 } else { 1 + line_ends(0, &bytes) };
+        self.line += if matches!(framing, Framing::Line) { 1 } else { self.ends.count(&bytes) };
+        bytes.truncate(length);
         Record { line, bytes }
     }
 
@@ -133,10 +156,7 @@ impl Records {
             let count = self.input.read_buf(&mut self.buffer).await.map_err(|error| self.file.failure(error))?;
             self.is_drained = count == 0;
         }
-        // A CR at the very end may be half of a CRLF.
-        let settled = self.buffer.strip_suffix(b"\r").unwrap_or(&self.buffer);
-        let last_end = memrchr2(b'\n', b'\r', settled);
-        self.whole = if self.is_drained { self.buffer.len() } else { last_end.map_or(0, |last| last + 1) };
+        self.whole = if self.is_drained { self.buffer.len() } else { self.ends.whole_length(&self.buffer) };
         Ok(())
     }
 
@@ -166,16 +186,6 @@ async fn lines_before(file: &File, offset: u64) -> Result<u64> {
         chunk.clear();
     }
     Ok(count)
-}
-
-pub fn line_length(text: &[u8]) -> usize {
-    memchr2(b'\n', b'\r', text).unwrap_or(text.len())
-}
-
-/// `previous` is the byte before the text.
-pub fn line_ends(previous: u8, text: &[u8]) -> u64 {
-    let follows_return = |index: usize| index.checked_sub(1).map_or(previous, |before| text[before]) == b'\r';
-    memchr2_iter(b'\n', b'\r', text).filter(|index| text[*index] == b'\r' || !follows_return(*index)).count() as u64
 }
 
 /// The line end of new files.

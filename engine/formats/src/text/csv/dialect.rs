@@ -5,10 +5,10 @@
 
 use std::borrow::Cow;
 
-use memchr::{memchr2, memchr3};
+use memchr::{memchr_iter, memchr2};
 
+use crate::text::ends::Ends;
 use crate::text::faults::shown;
-use crate::text::records::line_length;
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -18,11 +18,14 @@ pub struct Dialect {
     pub quote: Option<u8>,
     /// In quotes, it makes a quote or itself plain. Before anything else it is plain. A doubled quote is plain too.
     pub escape: Option<u8>,
+    /// Whether the escape counts outside quotes too, and also before a separator or a line end.
+    pub escapes_anywhere: bool,
     pub comment: Option<u8>,
     /// Whether blanks are dropped from the start, and from the end, of a field that is not in quotes.
     pub trims: [bool; 2],
     /// Whether a line break may be in quotes. If so, only a reader that begins at the top knows where records begin.
     pub spans_lines: bool,
+    pub ends: Ends,
     /// The options that set the separator, the quote and the escape.
     pub keys: [&'static str; 3],
 }
@@ -58,7 +61,7 @@ impl Dialect {
     }
 
     pub fn is_padding(&self, byte: u8) -> bool {
-        (byte == b' ' || byte == b'\t') && byte != self.separator[0]
+        (byte == b' ' || byte == b'\t') && byte != self.separator[0] && byte != self.ends.first_bytes()[0]
     }
 
     pub fn trimmed<'a>(&self, text: &'a [u8]) -> &'a [u8] {
@@ -68,48 +71,99 @@ impl Dialect {
 
     /// The length of the first record in some whole lines.
     pub fn record_length(&self, lines: &[u8]) -> std::result::Result<usize, Misquote> {
-        let first_mark = memchr3(b'\n', b'\r', self.quote.unwrap_or(b'\n'), lines).map(|position| lines[position]);
-        if first_mark != self.quote || self.is_comment(lines) {
-            return Ok(line_length(lines));
+        let (line, escape) = (&lines[..self.ends.line_length(lines)], self.escape.filter(|_| self.escapes_anywhere));
+        let first_mark = self.quote.or(escape).and_then(|mark| memchr2(mark, escape.unwrap_or(mark), line));
+        if first_mark.is_none() || self.is_comment(lines) {
+            return Ok(line.len());
         }
-        let (lines, mut start) = (if self.spans_lines { lines } else { &lines[..line_length(lines)] }, 0);
+        let (lines, mut start) = (if self.spans_lines { lines } else { line }, 0);
         loop {
             let (_, end) = self.token(lines, start)?;
-            if !lines[end..].starts_with(&self.separator) {
+            if end == lines.len() || self.ends.length_at(&lines[end..]) > 0 {
                 return Ok(end);
             }
             start = end + self.separator.len();
         }
     }
 
+    /// The same, but a line with text after a closing quote is a record too, if it leaves no quote open.
+    pub fn forgiving_length(&self, lines: &[u8]) -> std::result::Result<usize, Misquote> {
+        self.record_length(lines).or_else(|misquote| {
+            let line = &lines[..self.ends.line_length(lines)];
+            let is_paired = self.quote.is_some_and(|quote| memchr_iter(quote, line).count().is_multiple_of(2));
+            let has_stray = self.checked_tokens(line).any(|token| token.is_err_and(|it| !it.is_open));
+            if is_paired && has_stray { Ok(line.len()) } else { Err(misquote) }
+        })
+    }
+
     /// The fields of a record that [`Dialect::record_length`] has passed.
     pub fn tokens<'a>(&self, record: &'a [u8]) -> impl Iterator<Item = Token<'a>> {
+        self.checked_tokens(record).map_while(std::result::Result::ok)
+    }
+
+    /// They end with the first that is misquoted.
+    pub fn checked_tokens<'a>(
+        &self,
+        record: &'a [u8],
+    ) -> impl Iterator<Item = std::result::Result<Token<'a>, Misquote>> {
         let mut start = Some(0);
         std::iter::from_fn(move || {
-            let (token, end) = self.token(record, start?).ok()?;
-            start = (end < record.len()).then_some(end + self.separator.len());
-            Some(token)
+            Some(self.token(record, start.take()?).map(|(token, end)| {
+                start = (end < record.len()).then_some(end + self.separator.len());
+                token
+            }))
         })
     }
 
     /// The field at `start`, and the position of the separator or line end after it.
     fn token<'a>(&self, text: &'a [u8], start: usize) -> std::result::Result<(Token<'a>, usize), Misquote> {
-        let ends_at = |at: usize| match text.get(at) {
-            None | Some(b'\n' | b'\r') => true,
-            Some(byte) => *byte == self.separator[0] && text[at..].starts_with(&self.separator),
-        };
         let past_padding = |at: usize| at + text[at..].iter().take_while(|byte| self.is_padding(**byte)).count();
         let opening = past_padding(start);
         let Some(quote) = self.quote.filter(|quote| text.get(opening) == Some(quote)) else {
-            let end = (start..text.len()).find(|at| ends_at(*at)).unwrap_or(text.len());
+            let end = self.end_of_plain(text, start);
             return Ok((Token { text: self.trimmed(&text[start..end]), is_quoted: false }, end));
         };
         let closing = self.closing(text, opening + 1, quote).ok_or_else(|| self.misquote(text, opening, None))?;
         let end = past_padding(closing + 1);
-        if !ends_at(end) {
+        if end < text.len() && self.boundary_length(&text[end..]) == 0 {
             return Err(self.misquote(text, opening, Some(end)));
         }
         Ok((Token { text: &text[opening + 1..closing], is_quoted: true }, end))
+    }
+
+    /// The length of the line end or separator with which a text begins, or 0.
+    fn boundary_length(&self, text: &[u8]) -> usize {
+        match self.ends.length_at(text) {
+            0 if self.separator.len() <= text.len() && self.separator.iter().zip(text).all(|(a, b)| a == b) => {
+                self.separator.len()
+            }
+            length => length,
+        }
+    }
+
+    /// Where a field that is not in quotes ends.
+    fn end_of_plain(&self, text: &[u8], mut position: usize) -> usize {
+        let (separator, [first_end, second_end]) = (self.separator[0], self.ends.first_bytes());
+        let escape = self.escape.filter(|_| self.escapes_anywhere).unwrap_or(separator);
+        let is_mark = |byte: &u8| *byte == separator || *byte == first_end || *byte == second_end || *byte == escape;
+        while let Some(distance) = text[position..].iter().position(is_mark) {
+            position += distance;
+            if self.boundary_length(&text[position..]) > 0 {
+                return position;
+            }
+            position += 1 + self.escaped_length(&text[position..]);
+        }
+        text.len()
+    }
+
+    /// How many bytes the first of a text makes plain, as an escape that counts anywhere.
+    fn escaped_length(&self, text: &[u8]) -> usize {
+        match text {
+            [first, ..] if !self.escapes_anywhere || Some(*first) != self.escape => 0,
+            [first, second, ..] if self.is_escape(*first, *second) => 1,
+            [_, rest @ ..] => self.boundary_length(rest),
+            [] => 0,
+        }
     }
 
     fn closing(&self, text: &[u8], mut position: usize, quote: u8) -> Option<usize> {
@@ -131,12 +185,16 @@ impl Dialect {
 
     pub fn content<'a>(&self, token: &Token<'a>) -> Cow<'a, [u8]> {
         let is_mark = |byte: &u8| Some(*byte) == self.quote || Some(*byte) == self.escape;
-        if !token.is_quoted || !token.text.iter().any(is_mark) {
+        let may_have_escapes = token.is_quoted || (self.escapes_anywhere && self.escape.is_some());
+        if !may_have_escapes || !token.text.iter().any(is_mark) {
             return token.text.into();
         }
-        let (mut plain, mut bytes) = (Vec::with_capacity(token.text.len()), token.text.iter().copied().peekable());
-        while let Some(byte) = bytes.next() {
-            plain.push(bytes.next_if(|next| self.is_escape(byte, *next)).unwrap_or(byte));
+        let (mut plain, mut rest) = (Vec::with_capacity(token.text.len()), token.text);
+        while let [first, others @ ..] = rest {
+            let is_pair = token.is_quoted && others.first().is_some_and(|second| self.is_escape(*first, *second));
+            let length = if is_pair { 1 } else { self.escaped_length(rest) };
+            plain.extend_from_slice(if length == 0 { &rest[..1] } else { &others[..length] });
+            rest = &others[length..];
         }
         plain.into()
     }
@@ -144,7 +202,7 @@ impl Dialect {
     /// `stray` is where text follows the closing quote, if there is one.
     fn misquote(&self, text: &[u8], opening: usize, stray: Option<usize>) -> Misquote {
         let [separator_key, quote_key, escape_key] = self.keys;
-        let line = &text[opening..opening + line_length(&text[opening..])];
+        let line = &text[opening..opening + self.ends.line_length(&text[opening..])];
         let stray_on_line = stray.and_then(|stray| line.get(stray - opening));
         let what = match stray_on_line {
             Some(_) => "has text after its closing quote",
@@ -158,6 +216,11 @@ impl Dialect {
                 format!("If {} separates fields, set {separator_key} to it", shown(&[*byte]))
             }
             _ if has_escaped_quote => format!("If the character before a quote is plain text, set {escape_key} to ''"),
+            _ if self.escape.is_none()
+                && line.windows(2).any(|pair| pair[0] == b'\\' && Some(pair[1]) == self.quote) =>
+            {
+                format!(r"If a backslash makes a quote plain, set {escape_key} to '\\'")
+            }
             _ => format!("If quotes are plain text, set {quote_key} to ''"),
         };
         let cause = format!("the field that begins {} {what}. {fix}", shown(line));

@@ -10,8 +10,8 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Fields};
 use skep_functions::Zone;
 
-use self::dialect::Token;
-pub use self::dialect::{Dialect, Misquote};
+pub use self::dialect::{Dialect, Misquote, Token};
+use super::ends::Ends;
 use super::faults::Faults;
 use super::options::{Options, single};
 use super::records::{Framing, Record};
@@ -42,9 +42,11 @@ impl Csv {
             separator: separator.as_deref().unwrap_or(b",").into(),
             quote: character(options, "quoteChar", Some(b'"'))?,
             escape: character(options, "escapeChar", Some(b'\\'))?,
+            escapes_anywhere: false,
             comment: None,
             trims: [false; 2],
             spans_lines: true,
+            ends: Ends::Any,
             keys: ["separatorChar", "quoteChar", "escapeChar"],
         };
         Ok(Self {
@@ -73,9 +75,11 @@ impl Csv {
             separator: separator.as_deref().unwrap_or(b",").into(),
             quote: character(options, "quote", Some(b'"'))?,
             escape: character(options, "escape", Some(b'\\'))?,
+            escapes_anywhere: false,
             comment: character(options, "comment", None)?,
             trims: [flag("ignoreLeadingWhiteSpace")?, flag("ignoreTrailingWhiteSpace")?],
             spans_lines: options.flag("multiLine")?.unwrap_or(true),
+            ends: Ends::Any,
             keys: ["sep", "quote", "escape"],
         };
         Ok(Self {

@@ -12,9 +12,10 @@ use serde::de::IgnoredAny;
 use skep_functions::{Json, JsonOptions, Zone, to_json, types};
 
 use super::charset::Charset;
+use super::ends::line_ends;
 use super::faults::{Fault, Faults, shown};
 use super::options::Options;
-use super::records::{Framing, Record, line_ends};
+use super::records::{Framing, Record};
 use super::spelling::{Spelling, compiled};
 use super::{RowWriter, Survey, Syntax};
 use crate::{Error, Result};
