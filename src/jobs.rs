@@ -14,7 +14,7 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::pool::{own_program, setup};
 
-/// The least time between two starts of the job worker, and between two tries of a metastore that is away.
+/// The least time between two starts of the job worker, and between two looks at a queue that is busy or away.
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Jobs {
@@ -43,7 +43,10 @@ impl Jobs {
                     Outlook { has_work: false, wait: PAUSE }
                 });
                 has_work.send_replace(outlook.has_work);
-                bell.wait(outlook.wait).await;
+                // Nothing is urgent once a job worker is wanted, and a burst rings thousands of times.
+                let pause = if outlook.has_work { outlook.wait.min(PAUSE) } else { Duration::ZERO };
+                tokio::time::sleep(pause).await;
+                bell.wait(outlook.wait - pause).await;
             }
         };
         let builder = async {

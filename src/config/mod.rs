@@ -140,7 +140,7 @@ settings! {
     "jobs.max_waiting" max_waiting_jobs: NonZeroU16 = 1024,
     /// How many loads run at once on one resource, or WITH BROKER, on all job workers together.
     "jobs.max_per_resource" max_jobs_per_resource: NonZeroU16 = 5,
-    /// How many jobs run at once in one database.
+    /// How many jobs run at once in one database. With that many, an INSERT into its warehouse tables fails.
     "jobs.max_per_database" max_jobs_per_database: NonZeroU16 = 100,
     /// How long an ended job is listed, and its label stays taken.
     "jobs.keep_time" job_keep_time: Duration = "3d",

@@ -5,7 +5,7 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
-from bench import options, report
+from bench import loads, options, report
 from bench.figures import Figures
 from bench.measure import measure
 from peers import skep, spark
@@ -20,6 +20,8 @@ def main() -> None:
     if "skep" in chosen.servers:
         binary = chosen.skep_bin or build_release()
         skep_figures = measure("skep", partial(skep.serve, binary), chosen)
+        if "load" in chosen.rows:
+            skep_figures.loads = list(loads.measure(binary, chosen))
     if "spark" in chosen.servers:
         spark_figures = measure("spark", spark.serve, chosen)
     print(report.render(spark_figures, skep_figures, chosen, binary))

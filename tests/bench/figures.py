@@ -12,6 +12,14 @@ class Comparison:
     seconds: float
 
 
+@dataclass(frozen=True)
+class Load:
+    label: str
+    duckdb: float
+    seconds: float
+    peak: int
+
+
 @dataclass
 class WarehouseFigures:
     tpch_load: float
@@ -39,6 +47,7 @@ class Figures:
     # By label.
     catalog: dict[str, float] = field(default_factory=dict)
     warehouse: WarehouseFigures | None = None
+    loads: list[Load] = field(default_factory=list)
     idle_worker: int | None = None
     memory_after: Memory | None = None
     memory_with_sessions: Memory | None = None

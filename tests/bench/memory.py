@@ -28,6 +28,11 @@ def largest_private(server: Server) -> int:
     return max(worker.memory_full_info().uss for worker in server.workers())
 
 
+def largest_peak(server: Server) -> int:
+    """The most that any one worker has held."""
+    return max(_status_bytes(worker.pid, "VmHWM") for worker in server.workers())
+
+
 def reset_peak(server: Server) -> None:
     for pid in [server.process.pid, *(worker.pid for worker in server.workers())]:
         Path(f"/proc/{pid}/clear_refs").write_text("5")

@@ -7,7 +7,8 @@ from pathlib import Path
 from peers import hive
 
 SERVERS = ["skep", "spark"]
-ROWS = ["start", "select", "connect", "tpch", "sessions", "fetch", "users", "catalog", "warehouse"]
+ROWS = ["start", "select", "connect", "tpch", "sessions", "fetch", "users", "catalog"]
+ROWS += ["warehouse", "load"]
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import psutil
 
-from bench.figures import Figures, WarehouseFigures
+from bench.figures import Figures, Load, WarehouseFigures
 from bench.memory import Memory
 from bench.options import Options
 from peers.spark import TUNING
 
 Row = list[str]
 ABSENT = "-"
+LOAD_HEADER = ["Load of `lineitem`", "DuckDB", "Skep", "Skep's time", "Job worker's peak memory"]
 
 
 def render(spark: Figures, skep: Figures, options: Options, binary: Path | None) -> str:
@@ -27,6 +28,7 @@ def render(spark: Figures, skep: Figures, options: Options, binary: Path | None)
         table(["TPC-H, first run", *header], query_rows(spark.tpch_first, skep.tpch_first)),
         table(["TPC-H, warm", *header], query_rows(spark.tpch_warm, skep.tpch_warm)),
         *(warehouse_tables(skep.warehouse, options) if skep.warehouse else []),
+        table(LOAD_HEADER, [load_row(load) for load in skep.loads]),
         "\n".join(f"- {line}" for line in conditions(options, binary)),
     ]
     return "\n\n".join(filter(None, sections))
@@ -58,6 +60,11 @@ def warehouse_tables(figures: WarehouseFigures, options: Options) -> list[str]:
         table(["Small inserts", "Loaded at once", "Loaded bit by bit", "Slowdown"], slowdowns),
         table(["TPC-H, warm", *header], query_rows(figures.files_warm, figures.tpch_warm)),
     ]
+
+
+def load_row(load: Load) -> Row:
+    share = f"{load.seconds / load.duckdb:.2f}x"
+    return [load.label, duration(load.duckdb), duration(load.seconds), share, size(load.peak)]
 
 
 def time_rows(spark: Figures, skep: Figures, options: Options) -> Iterator[Row]:

@@ -55,6 +55,8 @@ pub enum Error {
     LabelUsed { label: String, database: String, job: JobId },
     #[error("The limit of {0} waiting jobs (jobs.max_waiting) has been reached. Retry later")]
     QueueFull(u32),
+    #[error("{0} is running the limit of {1} jobs (jobs.max_per_database), so nothing was written. Retry later")]
+    DatabaseBusy(String, u32),
     #[error("The metastore has format version {0}, which a newer Skep wrote. Upgrade Skep to open it")]
     Newer(i64),
     #[error("The metastore cannot be upgraded: {0}")]

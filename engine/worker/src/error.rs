@@ -150,7 +150,9 @@ fn of_catalog(error: &skep_metastore::Error) -> TStatus {
     match error {
         skep_metastore::Error::DatabaseNotFound(_) => semantic("42000", 10072, format!("{error} [SCHEMA_NOT_FOUND]")),
         skep_metastore::Error::LabelUsed { .. } => semantic("42000", 40000, error),
-        skep_metastore::Error::QueueFull(_) => TStatus::error("53000", 0, error.to_string()),
+        skep_metastore::Error::QueueFull(_) | skep_metastore::Error::DatabaseBusy(..) => {
+            TStatus::error("53000", 0, error.to_string())
+        }
         _ => failed(error),
     }
 }

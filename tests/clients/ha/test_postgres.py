@@ -4,6 +4,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from loads.loading import builder, finished
 from protocol.client import HUGE, Session, refused
 from protocol.waiting import until, until_busy
 from protocol.wire import Bare
@@ -101,3 +102,13 @@ def test_a_bad_url_names_its_fault_and_not_its_password(command, postgres):
         assert result.returncode != 0
         assert cause in result.stderr
         assert "beeswax" not in result.stderr + result.stdout
+
+
+def test_a_job_worker_on_another_host_runs_a_load(start_skep, connect, url, tmp_path):
+    settings = {"metastore.url": url, "warehouse.location": tmp_path, "jobs.builder": "false"}
+    gateway = start_skep(settings=settings)
+    session = connect(to=gateway)
+    session.run("CREATE TABLE t (id INT) DUPLICATE KEY (id)", "CREATE VIEW v AS SELECT 7 AS id")
+    with builder(gateway, gateway.log.parent / "other host"):
+        finished(session, "LOAD LABEL l (DATA FROM TABLE v INTO TABLE t) WITH BROKER")
+    assert session.rows("SELECT * FROM t") == [(7,)]

@@ -55,10 +55,9 @@ def job_worker(gateway):
 
 
 @contextmanager
-def builder(cluster, data_dir=None):
-    """Runs `skep builder` with a cluster's settings until the block ends."""
-    arguments = cluster.gateway.process.args
-    settings = arguments[arguments.index("--port") + 2 :]
-    command = [arguments[0], "builder", "--data-dir", data_dir or cluster.data_dir, *settings]
-    with spawn(command, cluster.gateway.log) as process:
+def builder(gateway, data_dir=None):
+    """Runs `skep builder` with a gateway's settings until the block ends."""
+    binary, _, _, own_folder, _, _, *settings = gateway.process.args
+    command = [binary, "builder", "--data-dir", data_dir or own_folder, *settings]
+    with spawn(command, gateway.log) as process:
         yield psutil.Process(process.pid)

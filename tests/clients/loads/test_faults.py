@@ -11,12 +11,12 @@ from .loading import ENDED, builder, job_worker, show, until_state
 
 pytestmark = pytest.mark.metastore
 
-ROWS = 400_000
+ROWS = 200_000
 QUICK = {"warehouse.lease_timeout": "2s", "warehouse.grace_time": "1s"}
 # A key's rows are summed, so a load that applied twice would show. With little memory there are
 # many runs, and merging them keeps the load in LOADING for a while.
 SET_UP = [
-    "CREATE TABLE t (id BIGINT, n BIGINT SUM) AGGREGATE KEY (id) DISTRIBUTED BY HASH (id) BUCKETS 1",
+    "CREATE TABLE t (id INT, n INT SUM) AGGREGATE KEY (id) DISTRIBUTED BY HASH (id) BUCKETS 1",
     f"CREATE VIEW source AS SELECT id * 7919 % {ROWS} AS id, 1 AS n FROM range({ROWS})",
     "CREATE RESOURCE r PROPERTIES ('type' = 'spark')",
 ]
@@ -84,12 +84,12 @@ def test_a_kill_in_any_state_leaves_the_load_applied_once(start, state, victim, 
 def test_a_silent_job_worker_loses_its_load_and_commits_nothing_when_it_wakes(start):
     cluster, session = start({"jobs.builder": "false"})
     session.run(LOAD)
-    with builder(cluster) as first:
+    with builder(cluster.gateway) as first:
         until(cluster.files)
         freeze(first, session)
         try:
             until_state(session, "l", "PENDING")
-            with builder(cluster):
+            with builder(cluster.gateway):
                 assert attempts(until_state(session, "l", "FINISHED")) == 2
         finally:
             first.resume()

@@ -70,7 +70,8 @@ def test_of_many_who_claim_a_label_at_once_one_gets_it(start):
 
     with ThreadPoolExecutor(len(sessions)) as threads:
         refusals = [text for text in threads.map(submit, sessions) if text]
-    assert len(refusals) == 7 and all("already been used" in text for text in refusals)
+    assert len(refusals) == 7
+    assert all("already been used" in text for text in refusals)
     until_state(session, "l", "FINISHED")
     assert session.value("SELECT count(*) FROM t") == 1
 
@@ -86,7 +87,8 @@ def test_show_load_lists_filters_sorts_and_pages(session, tmp_path):
     session.run("INSERT INTO t WITH LABEL d VALUES (1)")
 
     times = {key: first.pop(key) for key in list(first) if key.endswith("Time")}
-    assert len(times) == 5 and list(times.values()) == sorted(times.values())
+    assert len(times) == 5
+    assert list(times.values()) == sorted(times.values())
     assert all(re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", time) for time in times.values())
     details = json.loads(first.pop("JobDetails"))
     assert [details[key] for key in ("ScannedRows", "FileNumber", "FileSize")] == [2, 1, 4]
@@ -162,11 +164,12 @@ def test_both_timeouts_end_a_load_that_no_job_worker_has_and_it_never_starts(sta
     session.run(of("waits", way="RESOURCE a", spark_load_submit_timeout=1), of("slow", timeout=1))
     assert until_state(session, "waits", "CANCELLED")["ErrorMsg"].startswith("type:ETL_SUBMIT_FAIL")
     assert until_state(session, "slow", "CANCELLED")["ErrorMsg"].startswith("type:TIMEOUT")
-    with builder(cluster):
+    with builder(cluster.gateway):
         finished(session, of("later"))
         session.run(of("runs", "endless", timeout=2))
         shown = until_state(session, "runs", "CANCELLED")
-    assert shown["ErrorMsg"].startswith("type:TIMEOUT") and shown["LoadStartTime"]
+    assert shown["ErrorMsg"].startswith("type:TIMEOUT")
+    assert shown["LoadStartTime"]
     assert session.value("SELECT count(*) FROM t") == 1
 
 
@@ -180,7 +183,7 @@ def test_waiting_loads_start_by_priority_and_then_in_order(start):
         )
     session.run("ALTER LOAD FOR l4 PROPERTIES ('priority' = 'HIGH')")
     assert set(states(session).values()) == {"PENDING"}
-    with builder(cluster):
+    with builder(cluster.gateway):
         until_state(session, "l0", "FINISHED")
     assert session.rows("SELECT id FROM log ORDER BY at") == [(2,), (4,), (1,), (3,), (0,)]
 
@@ -209,6 +212,14 @@ def test_a_load_waits_while_memory_or_its_database_has_no_room(start, limit):
     until_state(session, "runs", "LOADING")
     shown = load(session, of("waits", way="RESOURCE a", spark_load_submit_timeout=1))
     assert shown["ErrorMsg"].startswith("type:ETL_SUBMIT_FAIL")
+
+
+def test_an_insert_fails_where_a_load_would_wait_for_its_database(start):
+    _, session = start({"jobs.max_per_database": 1})
+    session.run(of("runs", "endless"))
+    until_state(session, "runs", "LOADING")
+    with refused("default is running the limit of 1 jobs"):
+        session.run("INSERT INTO t VALUES (1)")
 
 
 @pytest.mark.parametrize("limit", [{"jobs.keep_count": 1}, {"jobs.keep_time": "1s"}])
@@ -246,7 +257,8 @@ def test_a_burst_of_loads_all_finish_while_the_gateway_answers_and_does_not_grow
             sizes.append(gateway.memory_info().rss)
         for one in submitted:
             one.result()
-    assert loaded[-1] == 2001 and len(loaded) > 10
+    assert loaded[-1] == 2001
+    assert len(loaded) > 10
     assert set(states(session).values()) == {"FINISHED"}
     assert max(sizes) - before < 48 << 20
     assert worker == job_worker(cluster.gateway)

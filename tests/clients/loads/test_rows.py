@@ -253,10 +253,9 @@ def test_loads_that_extend_one_dictionary_at_once_count_exactly(session):
     for key in range(3):
         until_state(session, f"l{key}", "FINISHED")
     assert session.rows("SELECT bitmap_count(uv) FROM t ORDER BY k") == [(9000,), (9000,), (6000,)]
-    assert session.rows("SELECT bitmap_union_count(uv), bitmap_max(bitmap_union(uv)) FROM t") in (
-        [(12000, "12000")],
-        [(12000, 12000)],
-    )
+    assert session.rows("SELECT bitmap_union_count(uv), bitmap_max(bitmap_union(uv)) FROM t") == [
+        (12000, "12000")
+    ]
 
 
 @pytest.mark.parametrize("order", ["", "ORDER BY (b)"])

@@ -38,6 +38,15 @@ def test_a_stored_data_folder_opens_whole(start_skep, connect, command, tmp_path
             session.run(step["sql"])
 
 
+def test_a_label_of_the_first_format_stays_taken(start_skep, connect, tmp_path):
+    data = shutil.copytree(FIXTURES[0] / "data", tmp_path / "data")
+    session = connect(to=start_skep(data_dir=data, settings={"jobs.keep_time": "100years"}))
+    [(database, kind)] = session.rows("SELECT database_name, type FROM information_schema.loads")
+    assert kind == "INSERT"
+    with refused("The label april has already been used"):
+        session.run(f"INSERT INTO {database}.events WITH LABEL april VALUES (9, NULL, NULL)")
+
+
 def test_there_is_a_stored_data_folder():
     assert FIXTURES
 

@@ -17,8 +17,10 @@ CREATE TABLE jobs (
 
 CREATE INDEX jobs_by_name ON jobs (database_name, name);
 CREATE INDEX jobs_by_end ON jobs (database_name, kind, ended);
-CREATE INDEX open_jobs ON jobs (priority DESC, id) WHERE ended IS NULL;
-CREATE INDEX held_jobs ON jobs (lane, database_name) WHERE holder IS NOT NULL;
+CREATE INDEX open_jobs_by_alarm ON jobs (alarm) WHERE ended IS NULL;
+CREATE INDEX open_jobs_by_due ON jobs (due) WHERE ended IS NULL;
+CREATE INDEX waiting_jobs ON jobs (priority DESC, id, lane, kind) WHERE ended IS NULL AND holder IS NULL;
+CREATE INDEX running_jobs ON jobs (holder) WHERE holder IS NOT NULL;
 
 -- A label is now held by a job, which for an INSERT has ended from the start.
 INSERT INTO jobs (id, kind, database_name, name, lane, width, priority, due, alarm, ended, definition)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Cause, Event, Job};
 use crate::warehouse::now;
-use crate::{Metastore, OwnerId, Result, Snapshot, Transaction};
+use crate::{Error, Metastore, OwnerId, Result, Snapshot, Transaction};
 
 /// A job that takes down this many job workers is not given another.
 const MAX_ATTEMPTS: u32 = 5;
@@ -62,26 +62,40 @@ impl Metastore {
             transaction.commit().await?;
         }
         let query = sqlx::query_as(
-            "SELECT count(*), coalesce(min(CASE WHEN due > $1 AND due < alarm THEN due ELSE alarm END), $2) \
-             FROM jobs WHERE ended IS NULL",
+            "SELECT (SELECT min(alarm) FROM jobs WHERE ended IS NULL), \
+             (SELECT min(due) FROM jobs WHERE ended IS NULL AND due > $1)",
         );
-        let (open, next): (i64, i64) = query.bind(now()).bind(i64::MAX).fetch_one(&self.pool).await?;
+        let (alarm, due): (Option<i64>, Option<i64>) = query.bind(now()).fetch_one(&self.pool).await?;
+        let next = alarm.into_iter().chain(due).min().unwrap_or(i64::MAX);
         let wait = Duration::from_millis((next - now()).max(1) as u64).min(LONGEST_WAIT);
-        Ok(Outlook { has_work: open > 0, wait })
+        Ok(Outlook { has_work: alarm.is_some(), wait })
     }
 }
 
 impl Snapshot {
     /// The most urgent job that is due and has room in its lane and its database.
     pub async fn next_job(&mut self) -> Result<Option<Job>> {
+        // The sums keep the planner from the indexes on times, after which it would sort the whole queue.
         let query = sqlx::query_as(
-            "SELECT id, definition FROM jobs AS job WHERE ended IS NULL AND holder IS NULL AND due <= $1 AND alarm > $1 \
-             AND (SELECT count(*) FROM jobs WHERE holder IS NOT NULL AND lane = job.lane) < width \
-             AND (SELECT count(*) FROM jobs WHERE holder IS NOT NULL AND database_name = job.database_name) < $2 \
-             ORDER BY priority DESC, id LIMIT 1",
+            "SELECT id, definition FROM jobs WHERE ended IS NULL AND holder IS NULL \
+             AND lane NOT IN \
+                 (SELECT lane FROM jobs WHERE holder IS NOT NULL GROUP BY lane HAVING count(*) >= min(width)) \
+             AND database_name NOT IN \
+                 (SELECT database_name FROM jobs WHERE holder IS NOT NULL GROUP BY database_name HAVING count(*) >= $2) \
+             AND due + 0 <= $1 AND alarm + 0 > $1 ORDER BY priority DESC, id LIMIT 1",
         );
         let query = query.bind(now()).bind(i64::from(self.limits.max_per_database));
         Ok(self.read_jobs(query).await?.pop())
+    }
+
+    /// Where a job would wait for its database to have room, a statement fails.
+    pub async fn check_room_in(&mut self, database: &str) -> Result<()> {
+        let query = sqlx::query_scalar("SELECT count(*) FROM jobs WHERE holder IS NOT NULL AND database_name = $1");
+        let running: i64 = query.bind(database).fetch_one(&mut *self.connection).await?;
+        if running >= self.limits.max_per_database.into() {
+            return Err(Error::DatabaseBusy(database.to_owned(), self.limits.max_per_database));
+        }
+        Ok(())
     }
 
     pub async fn running_jobs(&mut self) -> Result<Vec<Job>> {

@@ -5,6 +5,7 @@
 mod block;
 mod index;
 mod read;
+mod repeats;
 mod write;
 
 use std::sync::Arc;

@@ -19,6 +19,7 @@ use skep_functions::Registers;
 use skep_metastore::warehouse::{Extent, KeyModel, SegmentRecord};
 
 use super::index::*;
+use super::repeats::without_most_repeats;
 use super::{BLOCK_ROWS, Segment};
 use crate::key::{self, Encoder, Key, Keys};
 use crate::shape::Shape;
@@ -162,10 +163,10 @@ impl Draft {
         for (position, (values, extent)) in columns.iter().zip(extents).enumerate() {
             let mut bounds = None;
             if key::can_encode(values.data_type()) {
-                let keys = Keys::new([values], rows)?;
-                let present = keys.iter().filter(|key| key[0] != key::NULL);
-                present.clone().for_each(|key| self.sketches[position].add(key::hash(key)));
-                bounds = present.minmax().into_option().map(shortened);
+                let varied = without_most_repeats(values)?;
+                let keys = Keys::new([&varied], varied.len())?;
+                keys.iter().for_each(|key| self.sketches[position].add(key::hash(key)));
+                bounds = keys.iter().minmax().into_option().map(shortened);
             }
             let whole = &mut self.index.columns[position].bounds;
             *whole = whole.take().into_iter().chain(bounds.clone()).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));

@@ -31,7 +31,8 @@ use skep_idl::link::SessionChange;
 use skep_metastore::Description;
 
 pub use self::create::is_free;
-pub use self::warehouse::{Destination, Ready, Writing, column_named, needs_warehouse_table, selections, writable};
+pub use self::partition_spec::test_of;
+pub use self::warehouse::{Destination, Ready, Writing, column_named, needs_warehouse_table, writable};
 use crate::error::{Error, Result};
 use crate::operation::{Event, Kind, Outcome};
 use crate::run::Run;

@@ -45,7 +45,7 @@ impl Reader<'_> {
         } else {
             return self.expected("WITH BROKER or WITH RESOURCE");
         };
-        let access = if self.at("(") { self.properties()? } else { BTreeMap::new() };
+        let access = if self.at("(") { self.secret_properties()? } else { BTreeMap::new() };
         let properties = self.after("properties", Self::properties)?.unwrap_or_default();
         Ok(Load { database, label, sources, resource, access, properties })
     }

@@ -59,6 +59,9 @@ impl Run {
     ) -> Result<Outcome> {
         let (_place, mut leased) = (self.admit().await?, Vec::new());
         for writing in writings {
+            if self.claim.is_none() {
+                self.snapshot().await?.check_room_in(&writing.table.table().name.database).await?;
+            }
             let lease = self.engine.warehouse.lease(&writing.table, Role::Statement).await?;
             leased.push((writing, lease));
         }
