@@ -24,8 +24,6 @@ pub const SYNCS: &str = "/api/v1/syncs";
 
 const MAX_BODY_SIZE: usize = 256 << 10;
 const MAX_WAIT_SECONDS: u64 = 300;
-/// A process may die between its commit and the bell.
-const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 const PAGE_SIZE: u64 = 100;
 const MAX_PAGE_SIZE: u64 = 1000;
 
@@ -56,7 +54,7 @@ pub async fn follow(State(gateway): State<Arc<Gateway>>, uri: Uri) -> Result<Res
         if status.ended.is_some() || left.is_zero() || version.is_some_and(|seen| seen != u64::from(status.version)) {
             return Ok(json(&status));
         }
-        bell.wait(left.min(LONGEST_SILENCE)).await;
+        bell.wait(left).await;
     }
 }
 

@@ -18,6 +18,8 @@ use uuid::Uuid;
 use crate::{Address, Metastore, Result, Transaction};
 
 const CHANNEL: &str = "skep_jobs";
+/// A process may die between a commit and the bell, and a job worker rings none when it dies.
+const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Bell {
@@ -32,7 +34,7 @@ pub struct Listener(watch::Receiver<()>);
 impl Listener {
     /// Returns when a job may have changed since the last return, or after `at_most`.
     pub async fn wait(&mut self, at_most: Duration) {
-        let _ = tokio::time::timeout(at_most, self.0.changed()).await;
+        let _ = tokio::time::timeout(at_most.min(LONGEST_SILENCE), self.0.changed()).await;
     }
 }
 

@@ -8,8 +8,6 @@ use crate::{Error, Metastore, OwnerId, Result, Snapshot, Transaction};
 
 /// A job that takes down this many job workers is not given another.
 const MAX_ATTEMPTS: u32 = 5;
-/// A process may die between a commit and the bell, and a job worker rings none when it dies.
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// What those who look after the queue need to know.
 #[derive(Debug)]
@@ -67,7 +65,7 @@ impl Metastore {
         );
         let (alarm, due): (Option<i64>, Option<i64>) = query.bind(now()).fetch_one(&self.pool).await?;
         let next = alarm.into_iter().chain(due).min().unwrap_or(i64::MAX);
-        let wait = Duration::from_millis((next - now()).max(1) as u64).min(LONGEST_WAIT);
+        let wait = Duration::from_millis((next - now()).max(1) as u64);
         Ok(Outlook { has_work: alarm.is_some(), wait })
     }
 }

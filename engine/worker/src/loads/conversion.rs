@@ -5,27 +5,21 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter;
 use arrow::compute::kernels::numeric::neg;
-use arrow::datatypes::{DataType, Field, Float64Type, Int32Type, Int64Type, Schema};
-use datafusion::physical_expr::PhysicalExpr;
+use arrow::datatypes::{DataType, Field, Int32Type, Int64Type, Schema};
 use itertools::Itertools;
-use skep_dialect::HiveType;
 use skep_dialect::load::{Input, OPERATION, Source};
-use skep_functions::{Cast, OnFailure, Typed, Zone, types};
-use skep_hive::column_type;
+use skep_functions::{Cast, OnFailure, Zone, types};
 use skep_metastore::jobs::LoadOptions;
 use skep_metastore::{Column, Table};
 use skep_warehouse::Merge;
-use skep_warehouse::definition::default_of;
 
-use super::dictionary::Dictionary;
 use super::mapper::{Mapper, unnamed};
 use super::merges;
 use super::source::{Opened, Place, check_target};
 use super::tally::{Fates, Origin};
-use super::text::parse_texts;
+use super::target::{Feed, Target, shown};
 use crate::error::{Error, Result};
 use crate::run::Run;
-use crate::statements::writable;
 
 pub struct Conversion {
     /// The columns that are read from the source, in order.
@@ -41,23 +35,6 @@ pub struct Conversion {
     merge: Option<Merge>,
     is_strict: bool,
     zone: Zone,
-}
-
-struct Target {
-    name: String,
-    declared: HiveType,
-    feed: Feed,
-    /// A nested value keeps its own type, as the write rejects it if any part does not fit.
-    to: DataType,
-    dictionary: Option<Dictionary>,
-    is_negated: bool,
-}
-
-/// Where a column's values come from.
-enum Feed {
-    Source(usize),
-    Set(usize),
-    Default(Arc<dyn PhysicalExpr>),
 }
 
 impl Conversion {
@@ -195,78 +172,5 @@ impl Conversion {
             Some(is("1", "delete"))
         });
         Ok(deletes.collect())
-    }
-}
-
-impl Target {
-    fn new(
-        run: &Run,
-        source: &Source,
-        table: &Table,
-        column: &Column,
-        feed: Option<(Feed, DataType)>,
-        options: &LoadOptions,
-    ) -> Result<Self> {
-        let (name, declared) = (column.name.clone(), column_type(column)?);
-        let (feed, from) = match feed {
-            Some(feed) => feed,
-            // A row that deletes, or updates a part, may do without.
-            None if column.traits.is_required && column.traits.default.is_none() && !merges(source, options) => {
-                return Err(Error::Invalid(format!(
-                    "The column {name} is NOT NULL and has no default, so it must be given"
-                )));
-            }
-            None => {
-                let Typed { expr, data_type, .. } = default_of(column, run.scope()?.functions())?;
-                (Feed::Default(skep_functions::compile(&expr, Arc::new(Schema::empty()))?), data_type)
-            }
-        };
-        let is_numbered = source.assignments.targets.iter().any(|target| target.column == name && target.is_numbered);
-        let dictionary = is_numbered.then(|| Dictionary::new(run.engine.storage.metastore.clone(), table, column));
-        if !is_numbered {
-            writable(Typed::null(&from)?, column)?;
-        }
-        let to = types::in_query(&declared.to_arrow());
-        let to = if is_numbered || (to.is_nested() && from.is_nested()) { from } else { to };
-        let is_negated = source.is_negative && column.traits.aggregation.is_some();
-        Ok(Self { name, declared, feed, to, dictionary, is_negated })
-    }
-
-    /// `lose` is told of each value that becomes NULL: its row, why, and whether that rejects the row in any mode.
-    fn converted(&self, given: &ArrayRef, zone: Zone, mut lose: impl FnMut(usize, String, bool)) -> Result<ArrayRef> {
-        let cast = Cast { zone, on_failure: OnFailure::Null };
-        let values = match given.as_string_view_opt() {
-            _ if *given.data_type() == self.to => Arc::clone(given),
-            Some(texts) => parse_texts(texts, &self.to, zone)?,
-            None => cast.apply(given, &self.to)?,
-        };
-        if values.null_count() > given.logical_null_count() {
-            let is_decimal = matches!(self.declared, HiveType::Decimal { .. });
-            let numbers = is_decimal.then(|| cast.apply(given, &DataType::Float64)).transpose()?;
-            for row in (0..values.len()).filter(|row| values.is_null(*row) && given.is_valid(*row)) {
-                let number = numbers.as_ref().filter(|numbers| numbers.is_valid(row));
-                let is_too_large = number.is_some_and(|all| all.as_primitive::<Float64Type>().value(row).is_finite());
-                let what = if is_too_large { "is too large for" } else { "is not a valid" };
-                lose(
-                    row,
-                    format!("in {}, {} {what} {}", self.name, shown(given, row, zone), self.declared),
-                    is_too_large,
-                );
-            }
-        }
-        if self.dictionary.is_some() {
-            Dictionary::check(values.as_string_view(), |row, cause| {
-                lose(row, format!("in {}, {cause}", self.name), true)
-            });
-        }
-        Ok(values)
-    }
-}
-
-fn shown(values: &ArrayRef, row: usize, zone: Zone) -> String {
-    let text = Cast { zone, on_failure: OnFailure::Wrap }.apply(&values.slice(row, 1), &types::STRING);
-    match text.as_ref().ok().and_then(|text| text.as_string_view().iter().next()?) {
-        Some(text) => format!("'{text:.100}'"),
-        None => "NULL".into(),
     }
 }

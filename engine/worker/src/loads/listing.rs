@@ -6,13 +6,13 @@ use std::collections::HashMap;
 use regex::Regex;
 use skep_dialect::load::{LabelTest, Show};
 use skep_dialect::suggestion;
-use skep_functions::{Instant, Zone};
+use skep_functions::Zone;
 use skep_metastore::Snapshot;
 use skep_metastore::jobs::{Cause, Job, Kind, LoadReport, Priority, Stage};
 use skep_metastore::warehouse::keyword;
 
 use crate::error::{Error, Result};
-use crate::result::{Listing, Row, cell};
+use crate::result::{Listing, Row, cell, time_text};
 use crate::run::Run;
 
 const SHOWN: &str = "JobId:bigint Label State Progress Type Priority EtlInfo TaskInfo ErrorMsg CreateTime EtlStartTime \
@@ -132,7 +132,7 @@ fn shown(job: &Job, zone: Zone) -> Row {
     // A load with no resource has no ETL stage, which therefore takes no time.
     let times =
         [Some(job.created), job.etl_started.or(job.load_started), job.load_started, job.load_started, job.ended];
-    row.extend(times.map(|millis| clock(millis?, zone)));
+    row.extend(times.map(|millis| time_text(millis?, zone)));
     row.extend([tracking, cell(details)]);
     row
 }
@@ -146,9 +146,4 @@ fn progress(job: &Job, report: &LoadReport) -> String {
         Stage::Finished => (100, 100),
     };
     format!("ETL:{etl}%; LOAD:{load}%")
-}
-
-/// What clocks in the zone read.
-fn clock(millis: i64, zone: Zone) -> Option<String> {
-    cell(zone.local(Instant(millis * 1000)).ok()?.format("%Y-%m-%d %H:%M:%S"))
 }

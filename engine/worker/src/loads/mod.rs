@@ -12,6 +12,7 @@ mod run;
 mod source;
 mod sync;
 mod tally;
+mod target;
 mod text;
 
 use std::collections::{BTreeMap, HashSet};

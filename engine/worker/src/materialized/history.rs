@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use serde_json::json;
 use skep_dialect::quoted_name;
-use skep_functions::{Instant, Zone};
+use skep_functions::Zone;
 use skep_metastore::jobs::{Cause, Job, JobId, Kind, Stage};
 use skep_metastore::views::{Batch, Origin, Progress, Request, Trigger};
 use skep_metastore::warehouse::now;
@@ -14,7 +14,7 @@ use skep_metastore::{Snapshot, Table};
 use super::definition_of;
 use super::show::timer_text;
 use crate::error::Result;
-use crate::result::{Row, cell};
+use crate::result::{Row, cell, time_text};
 use crate::run::Run;
 
 const TASKS: &str = "tasks";
@@ -132,10 +132,6 @@ pub fn query_id(job: JobId, batch: usize) -> String {
 
 pub fn task_name(view_id: &str) -> String {
     format!("mv-{view_id}")
-}
-
-pub fn time_text(millis: i64, zone: Zone) -> Option<String> {
-    Some(zone.local(Instant(millis.checked_mul(1000)?)).ok()?.format("%Y-%m-%d %H:%M:%S").to_string())
 }
 
 /// What a refresh amounts to. It is only shown.

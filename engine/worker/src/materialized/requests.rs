@@ -16,8 +16,6 @@ use crate::run::Run;
 
 /// For one view. Only those that differ in START and END add up, as the others are merged.
 const MAX_WAITING: usize = 100;
-/// A process may die between a commit and the bell.
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 impl Run {
     pub(super) async fn ask_for_refresh(
@@ -61,7 +59,7 @@ impl Run {
                 None => return Err(failed("Its job is gone").into()),
                 Some(Job { failure: Some(failure), .. }) => return Err(failed(&failure.message).into()),
                 Some(Job { ended: Some(_), .. }) => return Ok(()),
-                Some(_) => bell.wait(LONGEST_WAIT).await,
+                Some(_) => bell.wait(Duration::MAX).await,
             }
         }
     }

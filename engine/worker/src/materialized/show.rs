@@ -12,10 +12,10 @@ use skep_warehouse::definition::clauses;
 
 use super::create::zone_in;
 use super::definition_of;
-use super::history::{error_of, state_of, task_name, time_text, views_in};
+use super::history::{error_of, state_of, task_name, views_in};
 use crate::error::Result;
 use crate::pattern::Pattern;
-use crate::result::{Listing, Row, cell};
+use crate::result::{Listing, Row, cell, time_text};
 use crate::run::Run;
 
 const HEADER: &str = "id database_name name refresh_type is_active inactive_reason partition_type task_id task_name \

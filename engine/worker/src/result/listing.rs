@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use skep_functions::{Instant, Zone};
 
 use super::Column;
 use crate::error::Result;
@@ -45,6 +46,11 @@ impl Listing {
 
 pub fn cell(value: impl ToString) -> Option<String> {
     Some(value.to_string())
+}
+
+/// What clocks in the zone read at a time in milliseconds since 1970.
+pub fn time_text(millis: i64, zone: Zone) -> Option<String> {
+    cell(zone.local(Instant(millis.checked_mul(1000)?)).ok()?.format("%Y-%m-%d %H:%M:%S"))
 }
 
 pub fn row<const N: usize>(cells: [&str; N]) -> Row {

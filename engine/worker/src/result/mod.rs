@@ -17,7 +17,7 @@ use skep_functions::{convert, types, without_sketches};
 use skep_idl::link::WholeResult;
 use skep_idl::tcli::{TProtocolVersion, TTableSchema};
 
-pub use self::listing::{Listing, Row, cell, row};
+pub use self::listing::{Listing, Row, cell, row, time_text};
 use self::page::Page;
 use self::spool::Spool;
 use crate::error::Result;

@@ -10,7 +10,7 @@ use skep_dialect::Name;
 use skep_warehouse::WarehouseTable;
 
 pub use self::insert::{column_named, writable};
-pub use self::write::{Destination, Ready, Writing, selections};
+pub use self::write::{Destination, Ready, Writing};
 use crate::catalog::Key;
 use crate::error::{Error, Result};
 use crate::materialized::refuse_if_view;
