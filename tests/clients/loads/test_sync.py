@@ -150,7 +150,11 @@ def test_odd_values_get_partitions_of_their_own_and_are_never_sql(service, sessi
 
 @pytest.mark.parametrize(
     ("column", "values", "bounds"),
-    [("DATE", ["2024-02-29", "2024-12-31"], "2025-01-01"), ("INT", ["-1", "20241231"], "20241232")],
+    [
+        ("DATE", ["2024-02-29", "2024-12-31"], "2025-01-01"),
+        ("INT", ["-1", "20241231"], "20241232"),
+        ("DATE", ["20240229", "20241231"], "2025-01-01"),
+    ],
 )
 def test_a_range_is_made_for_each_day_or_number(service, session, column, values, bounds):
     session.run(
@@ -193,6 +197,33 @@ def test_a_part_of_what_a_partition_holds_does_not_replace_all_of_it(service, se
     assert numbers(session) == [1, 2, 3, 4]
     service.sync(partitions=["region=ES"], overwrite_other_rows=True)
     assert numbers(session) == ([3, 4] if "ds" in layout else [3])
+
+
+def test_hive_partitions_that_become_one_are_copied_together(service, session):
+    session.run(
+        "CREATE TABLE hours (n INT) PARTITIONED BY (ds STRING)",
+        "INSERT INTO hours VALUES (1, '2025-03-14 07'), (2, '2025-03-14 08'), (3, 'latest')",
+        "CREATE TABLE copy (ds DATE, n INT) PARTITION BY (ds)",
+    )
+    service.sync("hours", partitions=["ds=2025-03-14 07", "ds=2025-03-14 08"])
+    assert "ds=2025-03-14 07 belongs to" in service.failure(
+        "hours", partitions=["ds=2025-03-14 08"]
+    )
+    assert numbers(session) == [1, 2]
+
+
+def test_a_table_with_no_partitions_goes_where_the_defaults_say(service, session):
+    session.run(
+        "CREATE TABLE flat AS SELECT * FROM VALUES (1, true, '3'), (NULL, NULL, NULL) v(n, f, s)",
+        "CREATE TABLE copy (ds DATE, n STRING, f INT, s INT) PARTITION BY LIST (ds) ()",
+    )
+    for day in ("2025-03-14", "2025-03-15", "20250314"):
+        service.sync("flat", defaults={"ds": day, "n": "none", "f": -1, "s": 5})
+    assert session.rows("SELECT * FROM copy ORDER BY ds, n") == [
+        (day, *row)
+        for day in ("2025-03-14", "2025-03-15")
+        for row in [("1", 1, 3), ("none", -1, 5)]
+    ]
 
 
 def test_a_request_that_does_not_fit_fails_and_changes_nothing(service, session):

@@ -35,9 +35,9 @@ def totals(session):
     return session.rows("SELECT count(*), sum(n) FROM copy")
 
 
-def writing(cluster):
+def writing(cluster, **request):
     """Submits a sync, and returns it with its job worker once that has written a file."""
-    before, sync = cluster.files(), Service(cluster.gateway).submit()
+    before, sync = cluster.files(), Service(cluster.gateway).submit(**request)
     builder = job_worker(cluster.gateway)
     until(lambda: cluster.files() - before)
     return sync, builder
@@ -70,3 +70,16 @@ def test_a_cancelled_sync_leaves_the_old_rows_and_no_files(cluster):
     assert answer.body["state"] == "CANCELLED"
     cluster.until_tidy(session, "copy")
     assert totals(session) == OLD
+
+
+def test_a_row_of_another_day_that_arrives_meanwhile_is_not_lost(cluster):
+    session = cluster.connect()
+    session.run(
+        "CREATE TABLE wide (n BIGINT, ds INT) "
+        "PARTITION BY RANGE (ds) (PARTITION all_days VALUES LESS THAN ('100'))"
+    )
+    sync, _ = writing(cluster, target="wide")
+    session.run("INSERT INTO wide VALUES (-1, 99)")
+    status = Service(cluster.gateway).end_of(sync)
+    assert status["error"] is None or "rows with ds = '99'" in status["error"]["message"]
+    assert session.value("SELECT n FROM wide WHERE ds = 99") == -1

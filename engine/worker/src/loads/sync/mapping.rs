@@ -1,8 +1,6 @@
-//! What fills each column of the target, and so which of its partitions the Hive partitions become.
+//! What fills each column of the target.
 
-use arrow::array::ArrayRef;
-use arrow::compute::is_null;
-use arrow::compute::kernels::zip::zip;
+use arrow::array::AsArray;
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
 use skep_dialect::load::Assignments;
@@ -15,20 +13,21 @@ use skep_metastore::{Column, Table};
 
 use super::source::Origin;
 use crate::error::{Error, Result};
+use crate::loads::text::parse_texts;
 
 pub struct Mapping<'a> {
-    request: &'a Request,
-    origin: &'a Origin,
-    target: &'a Table,
-    fills: Vec<Fill<'a>>,
-    zone: Zone,
+    pub request: &'a Request,
+    pub origin: &'a Origin,
+    pub target: &'a Table,
+    pub fills: Vec<Fill<'a>>,
+    pub zone: Zone,
 }
 
-struct Fill<'a> {
-    column: &'a Column,
-    source: Option<&'a Column>,
-    function: Option<Function>,
-    default: Option<&'a Scalar>,
+pub struct Fill<'a> {
+    pub column: &'a Column,
+    pub source: Option<&'a Column>,
+    pub function: Option<Function>,
+    pub default: Option<&'a Scalar>,
 }
 
 impl<'a> Mapping<'a> {
@@ -68,13 +67,11 @@ impl<'a> Mapping<'a> {
     fn value(&self, Fill { column, source, function, default }: &Fill) -> Result<Option<Value>> {
         let to = column_type(column)?;
         let constant = |text: &Option<String>, data_type: &HiveType| {
-            let (cast, given) =
-                (Cast { zone: self.zone, on_failure: OnFailure::Error }, ScalarValue::Utf8(text.clone()));
-            let value = cast.apply(&given.to_array()?, &types::in_query(&data_type.to_arrow())).map_err(|_| {
+            let value = self.converted(&ScalarValue::Utf8View(text.clone()), data_type)?;
+            value.map(Value::Constant).ok_or_else(|| {
                 let (text, name) = (text.as_deref().unwrap_or_default(), &column.name);
                 Error::Invalid(format!("The default '{text:.100}' for {name} is not a valid {data_type}"))
-            })?;
-            Ok::<_, Error>(Value::Constant(ScalarValue::try_from_array(&value, 0)?))
+            })
         };
         let Some(source) = source else {
             return match default {
@@ -99,47 +96,15 @@ impl<'a> Mapping<'a> {
         }))
     }
 
-    /// For each column of the target's partition key, its value in each Hive partition that is copied.
-    pub fn partition_values(&self) -> Result<Vec<ArrayRef>> {
-        let (mut columns, mut used) = (Vec::new(), Vec::new());
-        let key = self.target.definition.tablets().into_iter().flat_map(|tablets| &tablets.layout.partition_key);
-        for fill in key.filter_map(|name| self.fills.iter().find(|fill| fill.column.name == *name)) {
-            let place = self.origin.partition_columns().iter().position(|column| Some(column) == fill.source);
-            if fill.function.is_some() || (place.is_none() && (fill.source.is_some() || fill.default.is_none())) {
-                return Err(Error::Invalid(format!(
-                    "{} is partitioned by {}, which must come from a partition column of {} or from \"defaults\" \
-                     alone. A sync tells by those which partitions to replace",
-                    self.target.name, fill.column.name, self.request.source.0
-                )));
-            }
-            used.extend(fill.source.map(|source| &source.name));
-            columns.push(self.values_of(fill, place)?);
-        }
-        self.refuse_part_of_a_partition(&used).map(|()| columns)
-    }
-
-    fn values_of(&self, fill: &Fill, place: Option<usize>) -> Result<ArrayRef> {
-        let (partitions, default) = (&self.origin.partitions, fill.default.and_then(|Scalar(text)| text.clone()));
-        let Some(place) = place else { return Ok(ScalarValue::Utf8View(default).to_array_of_size(partitions.len())?) };
-        let values = ScalarValue::iter_to_array(partitions.iter().map(|values| values[place].clone()))?;
-        if default.is_none() {
-            return Ok(values);
-        }
-        let texts = Cast { zone: self.zone, on_failure: OnFailure::Error }.apply(&values, &types::STRING)?;
-        Ok(zip(&is_null(&texts)?, &ScalarValue::Utf8View(default).to_scalar()?, &texts)?)
-    }
-
-    /// Choosing by a column that does not partition the target would put some of a partition's rows in place of all.
-    fn refuse_part_of_a_partition(&self, used: &[&String]) -> Result<()> {
-        let mut chosen_by = self.request.partitions.iter().flatten().flat_map(|selector| selector.0.0.keys());
-        match chosen_by.find(|name| !used.contains(name)) {
-            Some(name) if !self.request.overwrite_other_rows => Err(Error::Invalid(format!(
-                "{} is not partitioned by {name}, so copying some values of {name} would remove the rows of the \
-                 others. Leave {name} out of \"partitions\", or set \"overwrite_other_rows\" if that is meant",
-                self.target.name
-            ))),
-            _ => Ok(()),
-        }
+    /// As the load converts it. `None` if it does not convert.
+    pub fn converted(&self, value: &ScalarValue, to: &HiveType) -> Result<Option<ScalarValue>> {
+        let (given, to) = (value.to_array()?, types::in_query(&to.to_arrow()));
+        let values = match given.as_string_view_opt() {
+            Some(texts) => parse_texts(texts, &to, self.zone).ok(),
+            None => Cast { zone: self.zone, on_failure: OnFailure::Null }.apply(&given, &to).ok(),
+        };
+        let converted = values.map(|values| ScalarValue::try_from_array(&values, 0)).transpose()?;
+        Ok(converted.filter(|converted| converted.is_null() == value.is_null()))
     }
 }
 

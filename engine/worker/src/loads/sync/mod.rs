@@ -4,6 +4,7 @@
 //! or empty partitions, so one that is taken over has nothing to undo.
 
 mod declaration;
+mod keys;
 mod mapping;
 mod source;
 mod target;
@@ -15,7 +16,6 @@ use skep_metastore::jobs::Job;
 use skep_metastore::syncs::{MAX_PARTITIONS, Request};
 use skep_warehouse::Mode;
 
-use self::mapping::Mapping;
 use self::target::Target;
 use crate::error::{Error, Result};
 use crate::run::Run;
@@ -31,7 +31,7 @@ impl Run {
                 origin.partitions.len()
             )));
         }
-        let Target { table, partitions, was_read } = run.ready_target(&request, &origin).await?;
+        let Target { table, partitions, assignments, was_read } = run.ready_target(&request, &origin).await?;
 
         let columns: Vec<_> = origin.partition_columns().iter().map(|column| column.name.as_str()).collect();
         let source = Source {
@@ -39,7 +39,7 @@ impl Run {
             is_negative: false,
             table: request.target.0.table.clone(),
             partitions: partitions.map(|names| PartitionNames { is_temporary: false, names }),
-            assignments: Mapping::new(&request, &origin, table.table(), run.zone()?)?.assignments()?,
+            assignments,
         };
         let (label, properties) = (job.name.clone(), request.properties.texts());
         let load = Load { label, sources: vec![source], properties, ..Load::default() };

@@ -7,6 +7,7 @@ use datafusion::datasource::provider_as_source;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use futures::TryStreamExt;
+use skep_dialect::load::Assignments;
 use skep_dialect::warehouse::{Aspect, PartitionNames};
 use skep_metastore::syncs::Request;
 use skep_metastore::{Snapshot, Table};
@@ -23,6 +24,7 @@ pub struct Target {
     pub table: WarehouseTable,
     /// Those to replace. `None` if it has no partitions.
     pub partitions: Option<Vec<String>>,
+    pub assignments: Assignments,
     /// Whether its rows were looked at, to see that they may go. It must then not change before they do.
     pub was_read: bool,
 }
@@ -35,16 +37,19 @@ impl Run {
             if let Some(table) = existing(&mut snapshot, request).await? {
                 let table = self.engine.warehouse.open(&mut snapshot, table).await?;
                 drop(snapshot);
-                let Some(keys) = self.keys_in(&table, request, origin)? else {
-                    return Ok(Target { table, partitions: None, was_read: false });
+                let mapping = Mapping::new(request, origin, table.table(), self.zone()?)?;
+                let assignments = mapping.assignments()?;
+                let Some(keys) = mapping.keys_in(&table)? else {
+                    return Ok(Target { table, partitions: None, assignments, was_read: false });
                 };
                 let cover = table.cover(&keys);
                 if cover.is_complete {
+                    self.operation.unless_stopped(mapping.refuse_shared_keys()).await??;
                     let was_read = !cover.shared.is_empty() && !request.overwrite_other_rows;
                     if was_read {
                         self.refuse_other_rows(&table, cover.shared, keys).await?;
                     }
-                    return Ok(Target { table, partitions: Some(cover.all), was_read });
+                    return Ok(Target { table, partitions: Some(cover.all), assignments, was_read });
                 }
             } else {
                 drop(snapshot);
@@ -70,18 +75,14 @@ impl Run {
                 )));
             }
         };
-        if let Some(keys) = self.keys_in(&edit.preview(warehouse), request, origin)? {
+        let table = edit.preview(warehouse);
+        let mapping = Mapping::new(request, origin, table.table(), self.zone()?)?;
+        mapping.assignments()?;
+        if let Some(keys) = mapping.keys_in(&table)? {
             edit.add_missing_partitions(&keys)?;
         }
         edit.record(&mut transaction).await?;
         Ok(transaction.commit().await?)
-    }
-
-    /// The values of the table's partition key that are copied. `None` if it has no such key.
-    fn keys_in(&self, table: &WarehouseTable, request: &Request, origin: &Origin) -> Result<Option<PartitionKeys>> {
-        let mapping = Mapping::new(request, origin, table.table(), self.zone()?)?;
-        let values = mapping.assignments().and_then(|_| mapping.partition_values())?;
-        Ok(if values.is_empty() { None } else { Some(table.partition_keys(&values, self.zone()?)?) })
     }
 
     /// Fails if any of these partitions holds a row that is from none of the Hive partitions that are copied.
