@@ -1,6 +1,7 @@
 """Which queries are answered from which views. Each answer is compared with that of the tables."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from protocol.client import refused
@@ -278,6 +279,32 @@ def test_stale_and_missing_partitions_come_from_the_base_table(session, database
         refresh(session, "v")
     session.run("TRUNCATE TABLE sales")
     assert views_read(session, total) == set()
+
+
+def test_a_reader_sees_each_write_whole_while_the_view_refreshes(session, connect, database):
+    create_view(session, "v", BY_DAY, "PARTITION BY day", partition_refresh_number="1")
+    writer, written = connect(), [0]
+    writer.run(f"USE {database}")
+    query = "SELECT sum(qty), count(*) FROM sales"
+    [(total, first)] = session.rows(query)
+
+    def write():
+        for step in range(1, 7):
+            # The two rows cancel out, and each batch of the refresh takes in one of them.
+            rows = f"('2025-01-01', {step}), ('2025-01-02', -{step})"
+            writer.run(f"INSERT INTO sales (day, qty) VALUES {rows}")
+            written[0] = 2 * step
+            refresh(writer, "v")
+
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(write)
+        while not writing.done():
+            least = first + written[0]
+            [(seen, count)] = session.rows(query)
+            assert seen == total
+            assert count >= least
+        writing.result()
+    assert views_read(session, query) == {"v"}
 
 
 def test_a_view_of_a_hive_table_is_used_while_its_files_are_the_same(session, database):
