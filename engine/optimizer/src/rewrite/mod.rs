@@ -1,10 +1,10 @@
 //! Answers a query, or parts of it, from materialized views.
 //!
-//! It works on plans as the binder makes them. Each part of a plan that only selects, projects, joins and groups is taken
-//! apart into a [`Block`], and so is each view's definition. Where a view's block holds what the query's needs, that
-//! part is built anew on the view's table, with the same columns and types.
+//! It works on plans as the binder makes them. Each part of a plan that only selects, projects, joins and groups is
+//! taken apart into a [`Block`], and so is each view's definition. Where a view's block holds what the query's needs,
+//! that part is built anew on the view's table, with the same columns and types.
 //!
-//! Leaving a plan as it is can never be wrong. So every step gives `None` where it is not sure, and nothing is an error.
+//! Leaving a plan as it is can never be wrong. So a step that is not sure gives `None`, and nothing is an error.
 
 mod block;
 mod implication;
