@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use roaring::RoaringBitmap;
+use skep_dialect::warehouse::PartitionNames;
 use skep_metastore::warehouse::Changes;
 use skep_metastore::{Snapshot, Table, TableId};
 
@@ -36,6 +37,10 @@ impl WarehouseTable {
 
     pub fn table(&self) -> &Table {
         &self.state.shape.table
+    }
+
+    pub fn partition_ids(&self, names: &PartitionNames) -> Result<Vec<i64>> {
+        Ok(self.state.partitions.chosen(self.shape(), Some(names))?.iter().map(|partition| partition.id).collect())
     }
 
     pub(crate) fn shape(&self) -> &Arc<Shape> {

@@ -106,7 +106,7 @@ def test_a_load_that_takes_down_every_job_worker_is_given_up(start):
         "CREATE VIEW endless AS SELECT id, 1 AS n FROM range(1000000000000000) WHERE id % 7 = 9",
         "LOAD LABEL l (DATA FROM TABLE endless INTO TABLE t) WITH BROKER",
     )
-    for attempt in range(1, 6):
+    for attempt in range(1, 11):
         until(lambda attempt=attempt: attempts(show(session, "l")) == attempt)
         kill(job_worker(cluster.gateway))
-    assert "Each of the 5 job workers" in until_state(session, "l", "CANCELLED")["ErrorMsg"]
+    assert "Each of the 10 job workers" in until_state(session, "l", "CANCELLED")["ErrorMsg"]

@@ -8,6 +8,7 @@ import psutil
 import pytest
 from protocol.client import refused
 from protocol.waiting import until, until_idle
+from warehouse.cluster import freeze
 
 from .loading import builder, finished, job_worker, load, show, until_state
 
@@ -157,6 +158,58 @@ def test_a_load_whose_partition_is_truncated_under_it_fails(start):
     session.run("TRUNCATE TABLE t")
     assert "replaced, truncated or dropped" in until_state(session, "l", "CANCELLED")["ErrorMsg"]
     assert session.value("SELECT count(*) FROM t") == 0
+
+
+def test_a_waiting_load_writes_only_to_what_its_names_meant_when_it_was_submitted(start):
+    cluster, session = start(NO_BUILDER)
+    definition = "(id INT) DUPLICATE KEY (id) PARTITION BY LIST (id) (PARTITION p VALUES IN (1))"
+    for table in ("truncated", "dropped", "renamed"):
+        session.run(
+            f"CREATE TABLE {table} {definition}",
+            f"LOAD LABEL {table} (DATA FROM TABLE one INTO TABLE {table} PARTITION (p)) "
+            "WITH BROKER",
+        )
+    session.run("TRUNCATE TABLE truncated", "DROP TABLE dropped", "ALTER TABLE renamed RENAME kept")
+    session.run(*(f"CREATE TABLE {table} {definition}" for table in ("dropped", "renamed")))
+    with builder(cluster.gateway):
+        assert "truncated" in until_state(session, "truncated", "CANCELLED")["ErrorMsg"]
+        assert "was dropped" in until_state(session, "dropped", "CANCELLED")["ErrorMsg"]
+        until_state(session, "renamed", "FINISHED")
+    tables = ("truncated", "dropped", "renamed", "kept")
+    assert [session.value(f"SELECT count(*) FROM {table}") for table in tables] == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("write", "attempt", "rows"),
+    [
+        ("INSERT INTO p VALUES (-1, 5, 5)", "first", [(-1, 5, 5), (0, 1, 9), (1, 1, None)]),
+        ("INSERT INTO p VALUES (0, 5, 5)", "second", [(0, 1, 5), (1, 1, None)]),
+        ("INSERT INTO p VALUES (1, 5, 5)", "second", [(0, 1, 9), (1, 1, 5)]),
+        ("TRUNCATE TABLE p", "none", []),
+    ],
+)
+def test_a_partial_update_starts_again_only_if_one_of_its_keys_is_written_meanwhile(
+    start, write, attempt, rows
+):
+    cluster, session = start({"warehouse.compaction": "false"})
+    session.run(
+        "CREATE TABLE p (id INT, a INT, b INT) PRIMARY KEY (id) DISTRIBUTED BY HASH (id) BUCKETS 1",
+        "INSERT INTO p VALUES (0, 9, 9)",
+        "CREATE VIEW long AS SELECT id, 1 AS a FROM range(200000)",
+        "LOAD LABEL l (DATA FROM TABLE long INTO TABLE p) WITH BROKER "
+        "PROPERTIES ('partial_update' = 'true', 'load_mem_limit' = '1048576')",
+    )
+    until(lambda: len(cluster.files()) > 2)
+    first = {file for file in cluster.files() if file.suffix == ".parquet"}
+    worker = job_worker(cluster.gateway)
+    freeze(worker, session)
+    try:
+        session.run(write)
+    finally:
+        worker.resume()
+    until_state(session, "l", "CANCELLED" if attempt == "none" else "FINISHED")
+    assert (first <= cluster.files()) == (attempt == "first")
+    assert session.rows("SELECT * FROM p WHERE id < 2 ORDER BY id") == rows
 
 
 def test_both_timeouts_end_a_load_that_no_job_worker_has_and_it_never_starts(start):

@@ -209,15 +209,47 @@ def test_the_sources_of_a_load_commit_together_or_not_at_all(session, tmp_path):
     assert both("good") == ("FINISHED", 2, 1)
 
 
-def test_times_are_read_in_the_zone_of_the_load_or_else_of_its_session(session, statement):
-    session.run("CREATE TABLE t (k INT, text STRING) DUPLICATE KEY (k)", "SET TIME ZONE '+02:00'")
-    clauses = "(k) SET (text = from_unixtime(0))"
-    finished(session, statement(["1"], clauses))
-    finished(session, statement(["2"], clauses, timezone="Asia/Tokyo"))
-    assert session.rows("SELECT text FROM t ORDER BY k") == [
-        ("1970-01-01 02:00:00",),
-        ("1970-01-01 09:00:00",),
+def test_time_functions_use_the_zone_of_the_load_and_a_written_time_stays_as_it_is(
+    session, statement
+):
+    session.run(
+        "CREATE TABLE t (k INT, written DATETIME, computed DATETIME) DUPLICATE KEY (k)",
+        "SET TIME ZONE '+02:00'",
+    )
+    clauses = "(k, written) SET (computed = from_unixtime(0)) WHERE hour(written) = 1"
+    finished(session, statement(["1,2025-03-04 01:00:00"], clauses))
+    finished(session, statement(["2,2025-03-04 01:00:00"], clauses, timezone="Asia/Tokyo"))
+    assert session.rows("SELECT string(written), string(computed) FROM t ORDER BY k") == [
+        ("2025-03-04 01:00:00", "1970-01-01 02:00:00"),
+        ("2025-03-04 01:00:00", "1970-01-01 09:00:00"),
     ]
+
+
+def test_a_value_that_a_cast_would_alter_does_not_convert(session, statement):
+    session.run("CREATE TABLE t (k INT, day DATE, f FLOAT) DUPLICATE KEY (k)")
+    lines = ["1,2025-03-04 to 2025-04-09,1", "2,2025-03-04,1e50", "3,2025-03-04 23:30:00,-Infinity"]
+    shown = finished(session, statement(lines, strict_mode=True, max_filter_ratio=1))
+    assert [line for _, line, _ in remarks(session, shown)] == [1, 2]
+    assert session.rows("SELECT * FROM t") == [(3, "2025-03-04", float("-inf"))]
+
+
+def test_text_fills_an_array_through_the_set_that_the_refusal_gives(session, statement):
+    session.run("CREATE TABLE t (k INT, a ARRAY<INT>) DUPLICATE KEY (k)")
+    clause = load(session, statement(["1,[7]"]))["ErrorMsg"].split("say ")[1]
+    finished(session, statement(["1,[7]"], clause))
+    assert session.value("SELECT a[0] FROM t") == 7
+
+
+def test_a_source_table_is_in_the_database_of_the_label(session):
+    other = f"{session.value('SELECT current_database()')}_other"
+    session.run(
+        "CREATE VIEW h AS SELECT 1 AS k",
+        f"CREATE DATABASE {other}",
+        f"CREATE VIEW {other}.h AS SELECT 2 AS k",
+        f"CREATE TABLE {other}.t (k INT) DUPLICATE KEY (k)",
+    )
+    finished(session, f"LOAD LABEL {other}.l (DATA FROM TABLE h INTO TABLE t) WITH BROKER")
+    assert session.rows(f"SELECT * FROM {other}.t") == [(2,)]
 
 
 @pytest.mark.metastore

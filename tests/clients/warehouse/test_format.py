@@ -9,10 +9,12 @@ from pathlib import Path
 import duckdb
 import pytest
 from protocol.client import refused
+from protocol.waiting import until
 
 from peers import postgres
 
 FIXTURES = sorted(Path(__file__).parents[2].glob("fixtures/format-*"))
+KEEPS_JOBS = {"jobs.keep_time": "100years"}
 
 
 @pytest.fixture(autouse=True)
@@ -27,10 +29,16 @@ def test_a_stored_data_folder_opens_whole(start_skep, connect, command, tmp_path
     report = command("admin", "check", "--data-dir", str(data))
     assert report.returncode == 0, report.stdout + report.stderr
 
-    session = connect(to=start_skep(data_dir=data))
+    session = connect(to=start_skep(data_dir=data, settings=KEEPS_JOBS))
+
+    def rows(step):
+        return [list(row) for row in session.rows(step["sql"])]
+
     for step in json.loads((fixture / "steps.json").read_text()):
-        if "rows" in step:
-            assert [list(row) for row in session.rows(step["sql"])] == step["rows"], step["sql"]
+        if "waits" in step:
+            until(lambda step=step: rows(step) == step["rows"])
+        elif "rows" in step:
+            assert rows(step) == step["rows"], step["sql"]
         elif "error" in step:
             with refused(step["error"]):
                 session.run(step["sql"])
@@ -40,7 +48,7 @@ def test_a_stored_data_folder_opens_whole(start_skep, connect, command, tmp_path
 
 def test_a_label_of_the_first_format_stays_taken(start_skep, connect, tmp_path):
     data = shutil.copytree(FIXTURES[0] / "data", tmp_path / "data")
-    session = connect(to=start_skep(data_dir=data, settings={"jobs.keep_time": "100years"}))
+    session = connect(to=start_skep(data_dir=data, settings=KEEPS_JOBS))
     [(database, kind)] = session.rows("SELECT database_name, type FROM information_schema.loads")
     assert kind == "INSERT"
     with refused("The label april has already been used"):

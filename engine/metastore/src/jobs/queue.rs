@@ -7,7 +7,7 @@ use crate::warehouse::now;
 use crate::{Error, Metastore, OwnerId, Result, Snapshot, Transaction};
 
 /// A job that takes down this many job workers is not given another.
-const MAX_ATTEMPTS: u32 = 5;
+const MAX_ATTEMPTS: u32 = 10;
 
 /// What those who look after the queue need to know.
 #[derive(Debug)]

@@ -56,8 +56,10 @@ impl Write {
     }
 
     /// Marks the rows that an upsert replaces, in the segments that it has not searched yet. Says how many they hold.
+    ///
+    /// A merge has marked its own. If it finds more, another write has added a key that it took to be new.
     async fn supersede(&self, table: &WarehouseTable, staged: &mut Staged) -> Result<u64> {
-        if self.shape().model() != KeyModel::Primary || !matches!(self.options.mode, Mode::Append) {
+        if self.shape().model() != KeyModel::Primary || !matches!(self.options.mode, Mode::Append | Mode::Merge(_)) {
             return Ok(0);
         }
         let (current, mut rows) =
@@ -70,6 +72,9 @@ impl Write {
                 .filter(|segment| !staged.searched.contains(&segment.record.file));
             let older = older.cloned().collect_vec();
             for (segment, found) in older.iter().zip(superseded(table, &older, &newer).await?) {
+                if !found.is_empty() && matches!(self.options.mode, Mode::Merge(_)) {
+                    return Err(Error::Conflict(self.table().name.clone()));
+                }
                 rows += segment.live_rows();
                 staged.searched.insert(segment.record.file.clone());
                 staged.delete(partition.id, segment.record.file.clone(), found);
@@ -118,6 +123,10 @@ impl Write {
         edit: &mut Edit,
         mut staged: Staged,
     ) -> Result<Vec<String>> {
+        if let Mode::Merge(_) = self.options.mode {
+            // A partition that is gone is no conflict, after which the load would start again.
+            self.current(&edit.partitions, staged.segments.keys().map(|tablet| tablet.target))?;
+        }
         let gives_way = !staged.deleted.is_empty()
             && matches!(self.options.mode, Mode::Modify(_))
             && lease.must_give_way(transaction, &self.table().id).await?;
@@ -205,18 +214,13 @@ impl Write {
         match &self.options.mode {
             Mode::Append => true,
             Mode::Overwrite { read, .. } => read.iter().all(|read| self.replaces_only_what_it_read(edit, read, staged)),
-            Mode::Modify(_) => still_has_what_it_deletes(edit, staged),
-            Mode::Merge(_) => still_has_what_it_deletes(edit, staged) && self.is_last_to_write(edit, staged),
+            Mode::Modify(_) | Mode::Merge(_) => staged.deleted.iter().all(|(id, files)| {
+                let segments = edit.partitions.0.get(id).into_iter().flat_map(|partition| &partition.segments);
+                let intact = segments
+                    .filter(|one| files.get(&one.record.file).is_some_and(|rows| rows.is_disjoint(&one.deleted)));
+                intact.count() == files.len()
+            }),
         }
-    }
-
-    /// Whether no other write has reached its partitions. One that is gone fails the commit later, with the cause.
-    fn is_last_to_write(&self, edit: &Edit, staged: &Staged) -> bool {
-        let current = self.current(&edit.partitions, staged.segments.keys().map(|tablet| tablet.target));
-        let router = self.router.lock();
-        current.into_iter().flatten().all(|(place, found)| {
-            found.is_none_or(|found| found.record.version == router.targets[place].record.version)
-        })
     }
 
     /// An overwrite that rewrites a table's own rows would lose those that were written meanwhile.
@@ -238,13 +242,4 @@ impl Write {
             }
         })
     }
-}
-
-fn still_has_what_it_deletes(edit: &Edit, staged: &Staged) -> bool {
-    staged.deleted.iter().all(|(id, files)| {
-        let segments = edit.partitions.0.get(id).into_iter().flat_map(|partition| &partition.segments);
-        let intact =
-            segments.filter(|one| files.get(&one.record.file).is_some_and(|rows| rows.is_disjoint(&one.deleted)));
-        intact.count() == files.len()
-    })
 }

@@ -82,6 +82,7 @@ impl Write {
             }
         }
         let committed = segments.len();
+        staged.searched.extend(segments.iter().map(|segment| segment.record.file.clone()));
         segments.extend(staged.segments.get(&tablet).into_iter().flatten().cloned());
         let mut batches = rows_with(&self.folder.table, &segments, &distinct).await?;
         batches.insert(0, given.clone());

@@ -86,6 +86,7 @@ impl Staged {
     pub fn merge(&mut self, other: Self) {
         self.rows += other.rows;
         self.rejects.merge(other.rejects);
+        self.searched.extend(other.searched);
         other.segments.into_iter().for_each(|(tablet, segments)| self.append(tablet, segments));
         for (partition, files) in other.deleted {
             files.into_iter().for_each(|(file, rows)| self.delete(partition, file, rows));

@@ -34,12 +34,16 @@ pub struct Conversion {
     operation: Option<Feed>,
     merge: Option<Merge>,
     is_strict: bool,
+    /// The load's own, in which all is computed.
     zone: Zone,
+    /// A time is stored so that this zone's clocks read what those of the load's did.
+    session_zone: Zone,
 }
 
 impl Conversion {
-    pub fn new(run: &Run, source: &Source, opened: &Opened, table: &Table, options: &LoadOptions) -> Result<Self> {
+    pub fn new(session: &Run, source: &Source, opened: &Opened, table: &Table, options: &LoadOptions) -> Result<Self> {
         check_target(source, table, options)?;
+        let (run, session_zone) = (&session.in_zone_of(options), session.zone()?);
         let (assigned, columns) = (&source.assignments.targets, &table.definition.columns);
         let values =
             source.assignments.values.as_ref().map(|query| Mapper::new(run, query, Arc::clone(&opened.columns)));
@@ -87,7 +91,20 @@ impl Conversion {
         let of_origin = origin.into_iter().flat_map(|first| first..first + 3 + usize::from(options.kept_records > 0));
         let inputs = direct.chain(values.iter().flat_map(|values| values.inputs.clone())).chain(of_origin);
         let (inputs, is_strict, zone) = (inputs.sorted().dedup().collect(), options.is_strict, run.zone()?);
-        Ok(Self { inputs, origin, sources, names, values, targets, filter, operation, merge, is_strict, zone })
+        Ok(Self {
+            inputs,
+            origin,
+            sources,
+            names,
+            values,
+            targets,
+            filter,
+            operation,
+            merge,
+            is_strict,
+            zone,
+            session_zone,
+        })
     }
 
     pub fn inputs(&self) -> &[usize] {
@@ -142,6 +159,10 @@ impl Conversion {
             kept.push(match &target.dictionary {
                 Some(dictionary) => dictionary.bitmaps(values.as_string_view()).await?,
                 None if target.is_negated => neg(&values)?,
+                // The write reads the text in the session's zone.
+                None if self.zone != self.session_zone && types::is_timestamp(&target.to) => {
+                    Cast { zone: self.zone, on_failure: OnFailure::Null }.apply(&values, &types::STRING)?
+                }
                 None => values,
             });
         }

@@ -23,7 +23,7 @@ use skep_dialect::Name;
 use skep_dialect::load::{Input, Load, OPERATION, Source, Statement};
 use skep_metastore::jobs::{Cause, Event, Job, Kind, Lane, LoadOptions, LoadReport, Stage};
 use skep_metastore::warehouse::keyword;
-use skep_metastore::{Snapshot, Transaction};
+use skep_metastore::{Snapshot, TableId, Transaction};
 use skep_warehouse::{Mode, Staged, WarehouseTable};
 
 pub use self::listing::{LISTINGS, listing};
@@ -35,6 +35,15 @@ use crate::run::Run;
 #[derive(Serialize, Deserialize)]
 struct Request {
     statement: String,
+    /// For each source, what its names meant when the load was submitted.
+    targets: Vec<Pinned>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Pinned {
+    table: TableId,
+    /// Those that the source names. One that is truncated, replaced or made anew has another id.
+    partitions: Vec<i64>,
 }
 
 impl Run {
@@ -58,11 +67,23 @@ impl Run {
     }
 
     pub async fn load_job(&self, job: &Job) -> Result<()> {
-        let Request { statement } = Request::deserialize(&job.request).map_err(skep_metastore::Error::from)?;
-        match skep_dialect::parse(&statement)? {
-            skep_dialect::Statement::BulkLoad(Statement::Submit(load, _)) => self.run_load(*load, Mode::Append).await,
-            _ => Err(Error::Internal("a load's job holds another statement".into())),
+        let Request { statement, targets } = Request::deserialize(&job.request).map_err(skep_metastore::Error::from)?;
+        let skep_dialect::Statement::BulkLoad(Statement::Submit(load, _)) = skep_dialect::parse(&statement)? else {
+            return Err(Error::Internal("a load's job holds another statement".into()));
+        };
+        let mut tables = Vec::new();
+        for (source, pinned) in load.sources.iter().zip(targets) {
+            let table = self.engine.warehouse.reopen(&pinned.table).await?;
+            if named_partitions(source, &table)? != pinned.partitions {
+                return Err(Error::Invalid(format!(
+                    "A partition of {} that the load names was replaced, truncated or dropped after the load was \
+                     submitted, so nothing was written",
+                    table.table().name
+                )));
+            }
+            tables.push(table);
         }
+        self.run_load(*load, tables, Mode::Append).await
     }
 
     /// The job that holds an INSERT's label.
@@ -78,11 +99,14 @@ impl Run {
         let (database, options) = (self.database_of_load(load.database.as_deref())?, options_of(load)?);
         self.access_of(&mut self.snapshot().await?, load).await?;
         check_sources(load, &options)?;
+        let mut targets = Vec::new();
         for source in &load.sources {
-            self.check_source(source, &self.target_of(&database, source).await?, &options).await?;
+            let table = self.target_of(&database, source).await?;
+            self.check_source(source, table.table(), &options).await?;
+            targets.push(Pinned { table: table.table().id.clone(), partitions: named_partitions(source, &table)? });
         }
 
-        let request = serde_json::json!(Request { statement });
+        let request = serde_json::json!(Request { statement, targets });
         let mut job = Job::new(Kind::Load, database, load.label.clone(), self.submitter(), request);
         options.schedule(&mut job);
         job.lane = match load.sources.iter().find(|source| merges(source, &options)) {
@@ -142,6 +166,10 @@ async fn open_load(transaction: &mut Transaction, database: &str, label: &str) -
         }
         Some(job) => Ok(job),
     }
+}
+
+fn named_partitions(source: &Source, table: &WarehouseTable) -> Result<Vec<i64>> {
+    Ok(source.partitions.as_ref().map_or(Ok(Vec::new()), |names| table.partition_ids(names))?)
 }
 
 fn options_of(load: &Load) -> Result<LoadOptions> {

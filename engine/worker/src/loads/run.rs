@@ -12,40 +12,36 @@ use skep_metastore::warehouse::{KeyModel, Role};
 use skep_warehouse::{Lease, Mode, Staged, WarehouseTable, Write, WriteOptions};
 
 use super::conversion::Conversion;
+use super::options_of;
 use super::source::Opened;
 use super::tally::Tally;
-use super::{check_sources, options_of};
 use crate::error::{Error, Result};
 use crate::run::Run;
 use crate::statements::{Destination, Ready};
 
 impl Run {
-    /// The rows commit together with the end of the job.
-    pub async fn run_load(&self, load: Load, mode: Mode) -> Result<()> {
+    /// There is a table for each source. The rows commit together with the end of the job.
+    pub async fn run_load(&self, load: Load, tables: Vec<WarehouseTable>, mode: Mode) -> Result<()> {
         let (claim, options) = (self.claim()?, options_of(&load)?);
-        check_sources(&load, &options)?;
-        let run = self.in_zone_of(&options);
-        let tally = Arc::new(Tally::new(&run, &options, load.sources.len())?);
+        let tally = Arc::new(Tally::new(self, &options, load.sources.len())?);
         let watched = Arc::clone(&tally);
         claim.report_with(move || watched.report().to_json());
 
-        let mut transaction = run.final_transaction().await?;
+        let mut transaction = self.final_transaction().await?;
         transaction.drop_remarks(claim.job.id).await?;
         claim
             .apply(&mut transaction, if load.resource.is_some() { Event::StartEtl } else { Event::StartLoading })
             .await?;
         transaction.commit().await?;
 
-        let (mut tables, mut leases, mut writes) = (Vec::new(), Vec::new(), Vec::new());
-        for source in &load.sources {
-            let table = run.target_of(&claim.job.database, source).await?;
-            leases.push(run.engine.warehouse.lease(&table, Role::Statement).await?);
-            tables.push(table);
+        let (mut leases, mut writes) = (Vec::new(), Vec::new());
+        for table in &tables {
+            leases.push(self.engine.warehouse.lease(table, Role::Statement).await?);
         }
-        let outcome = run.load_under(&load, &mode, &tables, &leases, &tally, &mut writes).await;
+        let outcome = self.load_under(&load, &mode, &tables, &leases, &tally, &mut writes).await;
         if outcome.is_err() {
             writes.retain(|_| matches!(mode, Mode::Append));
-            run.abandon(leases, writes).await;
+            self.abandon(leases, writes).await;
         }
         outcome
     }
@@ -60,9 +56,9 @@ impl Run {
         writes: &mut Vec<Arc<Write>>,
     ) -> Result<()> {
         let (options, access) = (&tally.options, self.access_of(&mut self.snapshot().await?, load).await?);
-        let mut ready = Vec::new();
+        let (zoned, mut ready) = (self.in_zone_of(options), Vec::new());
         for ((source, table), lease) in load.sources.iter().zip(tables).zip(leases) {
-            let opened = self.operation.unless_stopped(self.open_source(source, table.table(), &access)).await??;
+            let opened = self.operation.unless_stopped(zoned.open_source(source, table.table(), &access)).await??;
             let conversion = Arc::new(Conversion::new(self, source, &opened, table.table(), options)?);
             let (mode, partitions) = (conversion.merge().map_or(mode.clone(), Mode::Merge), source.partitions.clone());
             let write_options = WriteOptions { mode, partitions, is_strict: false, zone: self.zone()? };

@@ -9,13 +9,11 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use itertools::Itertools;
 use skep_dialect::load::{Input, OPERATION, ORIGIN, Source};
-use skep_dialect::warehouse::Aspect;
 use skep_dialect::{HiveType, Planned};
 use skep_hive::column_type;
 use skep_metastore::Table;
 use skep_metastore::jobs::LoadOptions;
 use skep_metastore::warehouse::{Aggregation, KeyModel};
-use skep_warehouse::WarehouseTable;
 
 use super::conversion::Conversion;
 use super::files::OpenFiles;
@@ -101,18 +99,10 @@ impl Run {
     }
 
     /// So that the statement fails, and not its job. Files are not looked at.
-    pub(super) async fn check_source(
-        &self,
-        source: &Source,
-        target: &WarehouseTable,
-        options: &LoadOptions,
-    ) -> Result<()> {
-        let (table, run) = (target.table(), self.in_zone_of(options));
+    pub(super) async fn check_source(&self, source: &Source, table: &Table, options: &LoadOptions) -> Result<()> {
+        let run = self.in_zone_of(options);
         run.zone()?;
         check_target(source, table, options)?;
-        if let Some(names) = &source.partitions {
-            target.provider(&Aspect::Partitions(names.clone()))?;
-        }
         match &source.input {
             Input::Files(files, _) => check_distinct(files.columns.iter().chain(&files.path_columns)),
             Input::Table(name, _) if matches!(self.namespace().key(name), Key::Temporary(_)) => {
@@ -120,7 +110,7 @@ impl Run {
             }
             Input::Table(..) => {
                 let opened = run.open_source(source, table, &BTreeMap::new()).await?;
-                Conversion::new(&run, source, &opened, table, options).map(drop)
+                Conversion::new(self, source, &opened, table, options).map(drop)
             }
         }
     }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Float64Type, Schema};
 use datafusion::physical_expr::PhysicalExpr;
 use skep_dialect::HiveType;
@@ -62,6 +64,12 @@ impl Target {
         };
         let is_numbered = source.assignments.targets.iter().any(|target| target.column == name && target.is_numbered);
         let dictionary = is_numbered.then(|| Dictionary::new(run.engine.storage.metastore.clone(), table, column));
+        if from.is_string() && declared.to_arrow().is_nested() {
+            return Err(Error::Invalid(format!(
+                "The column {name} is {declared}, and is given text. If that is JSON, say SET ({name} = from_json({name}, \
+                 '{declared}'))"
+            )));
+        }
         if !is_numbered {
             writable(Typed::null(&from)?, column)?;
         }
@@ -84,6 +92,7 @@ impl Target {
             Some(texts) => parse_texts(texts, &self.to, zone)?,
             None => cast.apply(given, &self.to)?,
         };
+        let values = if self.to.is_floating() { without_overflows(given, values, zone)? } else { values };
         if values.null_count() > given.logical_null_count() {
             let is_decimal = matches!(self.declared, HiveType::Decimal { .. });
             let numbers = is_decimal.then(|| cast.apply(given, &DataType::Float64)).transpose()?;
@@ -105,6 +114,18 @@ impl Target {
         }
         Ok(values)
     }
+}
+
+/// A cast makes an infinity of a number that is too large.
+fn without_overflows(given: &ArrayRef, values: ArrayRef, zone: Zone) -> Result<ArrayRef> {
+    let numbers = cast(&values, &DataType::Float64)?;
+    let numbers = numbers.as_primitive::<Float64Type>().values();
+    if !numbers.iter().any(|number| number.is_infinite()) {
+        return Ok(values);
+    }
+    let was_finite = |row| shown(given, row, zone).contains(|letter: char| letter.is_ascii_digit());
+    let overflows = BooleanBuffer::collect_bool(numbers.len(), |row| numbers[row].is_infinite() && was_finite(row));
+    Ok(nullif(&values, &overflows.into())?)
 }
 
 /// One value, for a message.

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringViewArray};
+use arrow::compute::{is_null, nullif};
 use arrow::datatypes::DataType;
 use chrono::{Datelike, NaiveDate};
 use skep_functions::{Cast, OnFailure, Zone, types};
@@ -27,7 +28,11 @@ pub fn parse_texts(texts: &StringViewArray, to: &DataType, zone: Zone) -> Result
     } else {
         texts.clone()
     };
-    Ok(Cast { zone, on_failure: OnFailure::Null }.apply(&(Arc::new(texts) as ArrayRef), to)?)
+    let has_more_than_days = *to == DataType::Date32 && texts.iter().flatten().any(|text| text.contains([' ', 'T']));
+    let (cast, texts): (_, ArrayRef) = (Cast { zone, on_failure: OnFailure::Null }, Arc::new(texts));
+    let values = cast.apply(&texts, to)?;
+    // A cast to DATE passes over whatever follows the day. That must be a time.
+    Ok(if has_more_than_days { nullif(&values, &is_null(&cast.apply(&texts, &types::TIMESTAMP)?)?)? } else { values })
 }
 
 /// Nearly always every value is plain, and nothing is copied.

@@ -33,7 +33,7 @@ impl Reader<'_> {
 
     fn load_label(&mut self) -> Result<Load> {
         let (database, label) = self.qualified_label()?;
-        let sources = self.list(Self::load_source)?;
+        let sources = self.list(|reader| reader.load_source(&database))?;
         let resource = if self.words("with resource") {
             Some(self.name_or_string()?)
         } else if self.words("with broker") {
@@ -63,10 +63,12 @@ impl Reader<'_> {
         self.optional_string().map_or_else(|| self.identifier(), |name| Ok(name.to_lowercase()))
     }
 
-    fn load_source(&mut self) -> Result<Source> {
+    /// `database` is the label's, in which tables are unless they name another.
+    fn load_source(&mut self, database: &Option<String>) -> Result<Source> {
         let (mut files, mut hive_table) = (Files::default(), None);
         if self.words("data from table") {
-            hive_table = Some(self.name()?);
+            let name = self.name()?;
+            hive_table = Some(Name { database: name.database.or(database.clone()), ..name });
         } else {
             self.expect("data infile")?;
             files.paths = self.list(Self::string)?;

@@ -43,6 +43,7 @@ impl Run {
         };
         let (label, properties) = (job.name.clone(), request.properties.texts());
         let load = Load { label, sources: vec![source], properties, ..Load::default() };
-        self.run_load(load, Mode::Overwrite { is_dynamic: false, read: was_read.then_some(table) }).await
+        let mode = Mode::Overwrite { is_dynamic: false, read: was_read.then(|| table.clone()) };
+        run.run_load(load, vec![table], mode).await
     }
 }
