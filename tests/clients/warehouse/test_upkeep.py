@@ -10,7 +10,7 @@ pytestmark = pytest.mark.metastore
 
 def found(data, pattern):
     """Unlike `Path.glob`, this puts up with folders that vanish."""
-    return glob(pattern, root_dir=data / "tablets")
+    return glob(pattern, root_dir=data / "tablets")  # noqa: PTH207
 
 
 def tablet(session):
