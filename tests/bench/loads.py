@@ -25,6 +25,7 @@ CHECK = (
 
 
 def measure(binary: Path, options: Options) -> Iterator[Load]:
+    cases: list[tuple[float, str, str | None, int]]
     cases = [(options.scale, order, None, ROUNDS) for order in ORDERS]
     cases += [(options.scale * LARGE_FACTOR, ORDERS[1], MEMORY_LIMIT, 1)]
     with jdbc.client(options.driver, timeout=3600) as client:

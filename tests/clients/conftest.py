@@ -47,6 +47,16 @@ EVERY_TYPE = [
 ]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _only_our_own_servers():
+    """Keeps Skep from the user's own cloud and cluster, and from an instance metadata service."""
+    with pytest.MonkeyPatch.context() as patch:
+        for key in [key for key in os.environ if key.startswith(("AWS_", "HADOOP_"))]:
+            patch.delenv(key)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        yield
+
+
 @pytest.fixture(scope="session")
 def skep_binary():
     """The binary under test."""

@@ -1,7 +1,5 @@
 """The real servers that hold tables and their files."""
 
-import os
-
 import pytest
 
 import peers.hdfs
@@ -11,16 +9,6 @@ from peers.server import HOST, free_port
 
 from .hive_database import SALES, HiveDatabase
 from .relay import Relay
-
-
-@pytest.fixture(scope="package", autouse=True)
-def _only_our_own_servers():
-    """Keeps Skep from the user's own cloud and cluster, and from an instance metadata service."""
-    with pytest.MonkeyPatch.context() as patch:
-        for key in [key for key in os.environ if key.startswith(("AWS_", "HADOOP_"))]:
-            patch.delenv(key)
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        yield
 
 
 @pytest.fixture(scope="package")
