@@ -12,6 +12,8 @@ use skep_idl::tcli::TOperationHandle;
 use skep_metastore::{GatewayId, Scratch};
 use uuid::Uuid;
 
+use crate::audit::Audit;
+use crate::auth::Logins;
 use crate::config::Config;
 use crate::drain::Drain;
 use crate::error::{Error, Result};
@@ -24,6 +26,8 @@ const TEND_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Gateway {
     pub config: Arc<Config>,
+    pub logins: Logins,
+    pub audit: Audit,
     pub pool: Pool,
     pub sessions: Sessions,
     pub jobs: Jobs,
@@ -39,7 +43,10 @@ impl Gateway {
         let (sessions, pool) = tokio::join!(Sessions::open(&config), Pool::start(Arc::clone(&config), create_demo));
         let (sessions, pool, jobs) = (sessions?, pool?, Jobs::open(&config).await?);
         let scratch = Scratch::claim(&config.data_dir, GatewayId::random().as_str()).map_err(Error::Scratch)?;
-        Ok(Self { sessions, pool, jobs, config, drain: Drain::default(), scratch, operations: DashMap::new() })
+        let audit = Audit::open(&config).map_err(Error::Invalid)?;
+        let logins = Logins::open(&config, &audit).await.map_err(Error::Invalid)?;
+        let (drain, operations) = (Drain::default(), DashMap::new());
+        Ok(Self { logins, audit, sessions, pool, jobs, config, drain, scratch, operations })
     }
 
     /// Relative to the data folder.

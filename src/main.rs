@@ -1,5 +1,7 @@
 //! Skep: a HiveServer2-compatible SQL gateway with its own engine. `docs/architecture.md` is the map.
 
+mod audit;
+mod auth;
 mod cli;
 mod command;
 mod config;

@@ -1,5 +1,8 @@
-//! The server's settings. Each is declared once, here, and `conf/skep.toml` is printed from these declarations.
+//! The server's settings. Each is declared once, and `conf/skep.toml` is printed from these declarations.
 
+mod logins;
+mod port;
+mod tenants;
 mod values;
 
 use std::collections::BTreeMap;
@@ -13,36 +16,54 @@ use bytesize::ByteSize;
 use skep_idl::{CURRENT_CATALOG, OWN_CATALOG};
 use skep_metastore::Address;
 use skep_metastore::jobs::Limits;
+use skep_metastore::rights::Policy;
 use toml::{Table, Value};
 use tracing::level_filters::LevelFilter;
 
+pub use self::logins::{Auth, Jwt, Ldap};
+pub use self::port::{Kerberos, Tls};
+pub use self::tenants::Tenants;
 use self::values::{Auto, Setting};
 use crate::discovery::Login;
 use crate::pool::{NATIVE, SPARK, ShareLevel};
 use crate::target::Target;
 
+/// Declares a struct of settings. Those in its brackets are further such structs, for sections with files of their own.
 macro_rules! settings {
-    ($(#[doc = $doc:literal] $key:literal $field:ident: $type:ty = $default:literal,)*) => {
+    (
+        $name:ident $([$($part:ident: $part_type:ty),*])?
+        $(#[doc = $doc:literal] $key:literal $field:ident: $type:ty = $default:literal,)*
+    ) => {
         #[derive(Debug)]
-        pub struct Config {
+        pub struct $name {
             $(#[doc = $doc] pub $field: $type,)*
+            $($(pub $part: $part_type,)*)?
         }
 
-        /// Each setting's key, description and default.
-        fn declared() -> Vec<(&'static str, &'static str, Value)> {
-            vec![$(($key, $doc, Value::from($default)),)*]
-        }
+        impl $name {
+            /// Each setting's key, description and default.
+            pub(super) fn declared() -> Vec<(&'static str, &'static str, toml::Value)> {
+                [vec![$(($key, $doc, toml::Value::from($default)),)*], $($(<$part_type>::declared(),)*)?].concat()
+            }
 
-        impl Config {
-            fn from_values(values: &BTreeMap<String, Value>) -> Result<Self, Error> {
-                Ok(Self { $($field: read($key, values.get($key).unwrap_or(&Value::from($default)))?,)* })
+            pub(super) fn from_values(
+                values: &std::collections::BTreeMap<String, toml::Value>,
+            ) -> Result<Self, $crate::config::Error> {
+                Ok(Self {
+                    $($field: $crate::config::read($key, values.get($key).unwrap_or(&toml::Value::from($default)))?,)*
+                    $($($part: <$part_type>::from_values(values)?,)*)?
+                })
             }
         }
     };
 }
 
+use settings;
+
 settings! {
-    /// The address to listen on. There is no authentication, so anyone who can reach it can be any user.
+    Config [auth: Auth, ldap: Ldap, jwt: Jwt, kerberos: Kerberos, tls: Tls, tenants: Tenants]
+
+    /// The address to listen on. Beyond loopback, it needs auth.methods or auth.trust_network.
     "server.bind" bind: IpAddr = "127.0.0.1",
     /// The one port for SASL, bare Thrift and HTTP. 0 picks a free one.
     "server.port" port: u16 = 10000,
@@ -147,7 +168,7 @@ settings! {
     /// How many ended jobs of each kind a database keeps. The label of an older one is free again.
     "jobs.keep_count" job_keep_count: NonZeroU16 = 1000,
 
-    /// The folders and URIs where tables may be. "auto" is all but the data folder on loopback, and else none.
+    /// The folders and URIs where tables may be. "auto" is any on loopback with no logins, and else none.
     "files.allowed_roots" allowed_roots: Auto<Vec<String>> = "auto",
 
     /// The URL of an S3 server that is not Amazon's. An empty setting here is taken from the AWS_* variables.
@@ -165,7 +186,7 @@ settings! {
     /// Hive Metastores to attach, each as a catalog of this name. Several addresses are parted by commas.
     "catalogs.*" catalogs: BTreeMap<String, String> = "hive = \"thrift://metastore.example.com:9083\"",
 
-    /// The members of each group, for worker.share_level. A user's group is the first by name that lists them.
+    /// The members of each group, for rights. For worker.share_level, a user's group is the first that lists them.
     "groups.*" groups: BTreeMap<String, Vec<String>> = "analysts = [\"alice\", \"bob\"]",
 
     /// HiveServer2 endpoints that a session can choose by name with skep.engine.
@@ -227,7 +248,7 @@ impl Config {
         }
         values.extend(overrides.into_iter().map(|(key, value)| (key, Value::String(value))));
 
-        let keys: Vec<_> = declared().into_iter().map(|(key, ..)| key).collect();
+        let keys: Vec<_> = Self::declared().into_iter().map(|(key, ..)| key).collect();
         keys.iter().for_each(|key| gather_section(key, &mut values));
         if let Some(key) = values.keys().find(|key| !keys.contains(&key.as_str())) {
             let typed = key.to_lowercase();
@@ -274,6 +295,10 @@ impl Config {
         Address::new(&self.data_dir, self.metastore_url.as_deref())
     }
 
+    pub fn policy(&self) -> Policy {
+        Policy { is_enforced: self.auth.is_on(), admins: self.auth.admins.clone(), groups: self.groups.clone() }
+    }
+
     pub fn job_limits(&self) -> Limits {
         Limits {
             max_waiting: self.max_waiting_jobs.get().into(),
@@ -287,7 +312,7 @@ impl Config {
     pub fn sample() -> String {
         let mut text = String::from("# Every setting of `skep serve`, with its default. Printed by `skep config`.\n");
         let mut current = "";
-        for (key, doc, default) in declared() {
+        for (key, doc, default) in Self::declared() {
             let (section, name) = key.rsplit_once('.').unwrap_or(("", key));
             if std::mem::replace(&mut current, section) != section {
                 text += &format!("\n[{section}]");
@@ -306,10 +331,8 @@ impl Config {
 
     pub fn allowed_roots(&self) -> Vec<String> {
         let everything = ["/", "s3://", "hdfs://"].map(String::from);
-        self.allowed_roots
-            .0
-            .clone()
-            .unwrap_or_else(|| if self.bind.is_loopback() { everything.into() } else { Vec::new() })
+        let is_private = self.bind.is_loopback() && !self.auth.is_on();
+        self.allowed_roots.0.clone().unwrap_or_else(|| if is_private { everything.into() } else { Vec::new() })
     }
 
     /// Those of the S3 settings that are given, by their names in the section.

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
-use axum::extract::State;
+use axum::extract::{Extension, State};
 use axum::http::header::LOCATION;
-use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use hyper::body::Body as _;
@@ -17,8 +17,7 @@ use skep_metastore::syncs::Request;
 
 use super::{Refusal, Result, Status, json, parameters, parse};
 use crate::gateway::Gateway;
-use crate::session::User;
-use crate::transport::{BAD_AUTHORIZATION, caller};
+use crate::session::{Caller, User};
 
 pub const SYNCS: &str = "/api/v1/syncs";
 
@@ -27,8 +26,13 @@ const MAX_WAIT_SECONDS: u64 = 300;
 const PAGE_SIZE: u64 = 100;
 const MAX_PAGE_SIZE: u64 = 1000;
 
-pub async fn submit(State(gateway): State<Arc<Gateway>>, uri: Uri, headers: HeaderMap, body: Body) -> Result<Response> {
-    let (user, []) = (user(&uri, &headers)?, parameters(&uri, [])?);
+pub async fn submit(
+    State(gateway): State<Arc<Gateway>>,
+    uri: Uri,
+    Extension(caller): Extension<Arc<Caller>>,
+    body: Body,
+) -> Result<Response> {
+    let (user, []) = (caller.user(None, None).map_err(Refusal::invalid)?, parameters(&uri, [])?);
     let request: Request = parse(&receive(body, gateway.config.stall_timeout).await?).map_err(Refusal::invalid)?;
     let job = request.into_job(user.0).map_err(Refusal::invalid)?;
     gateway.drain.admit_session().map_err(|error| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error))?;
@@ -72,8 +76,12 @@ pub async fn list(State(gateway): State<Arc<Gateway>>, uri: Uri) -> Result<Respo
     Ok(json(&json!({ "syncs": syncs })))
 }
 
-pub async fn cancel(State(gateway): State<Arc<Gateway>>, uri: Uri, headers: HeaderMap) -> Result<Response> {
-    let (User(user), []) = (user(&uri, &headers)?, parameters(&uri, [])?);
+pub async fn cancel(
+    State(gateway): State<Arc<Gateway>>,
+    uri: Uri,
+    Extension(caller): Extension<Arc<Caller>>,
+) -> Result<Response> {
+    let (User(user), []) = (caller.user(None, None).map_err(Refusal::invalid)?, parameters(&uri, [])?);
     to_its_end(async move {
         let mut transaction = gateway.jobs.metastore.transaction().await?;
         let mut job = find(&mut transaction, &uri).await?;
@@ -96,12 +104,6 @@ async fn find(snapshot: &mut Snapshot, uri: &Uri) -> Result<Job> {
     let job = if let Ok(id) = id.parse() { snapshot.job(id).await? } else { None };
     let missing = format!("There is no sync {id:.100}. One that has ended is kept for jobs.keep_time");
     job.filter(|job| job.kind == Kind::Sync).ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, missing))
-}
-
-fn user(uri: &Uri, headers: &HeaderMap) -> Result<User> {
-    let caller = caller(uri, headers, Arc::default());
-    let caller = caller.ok_or_else(|| Refusal::new(StatusCode::UNAUTHORIZED, BAD_AUTHORIZATION))?;
-    caller.user(None, None).map_err(Refusal::invalid)
 }
 
 async fn receive(body: Body, patience: Duration) -> Result<Bytes> {

@@ -1,6 +1,7 @@
 //! Who is calling, and on which connection.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -14,8 +15,9 @@ const MAX_USER_NAME_LENGTH: usize = 1024;
 pub struct User(pub String);
 
 /// What the transport knows.
-#[derive(Default)]
 pub struct Caller {
+    pub peer: IpAddr,
+    /// With authentication on, it is always there, and has been proved.
     pub login: Option<String>,
     /// From HTTP's `doAs`.
     pub acting_for: Option<String>,
@@ -38,6 +40,10 @@ impl Socket {
 }
 
 impl Caller {
+    pub fn new(peer: IpAddr) -> Self {
+        Self { peer, login: None, acting_for: None, socket: Arc::default() }
+    }
+
     /// `proxy_user` and `claimed` come from the request. A transport's login wins over the second.
     pub fn user(&self, proxy_user: Option<&str>, claimed: Option<&str>) -> Result<User> {
         let first = self.socket.first_user.get().map(String::as_str);

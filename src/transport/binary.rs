@@ -1,6 +1,7 @@
 //! Thrift straight on TCP: bare, or in the frames that follow a SASL login.
 
 use std::io;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -24,17 +25,17 @@ struct Connection<'a> {
     frame: Option<usize>,
 }
 
-pub async fn serve_bare(stream: TcpStream, port: &Port) -> Result<()> {
-    Connection { stream: BufReader::new(stream), port, frame: None }.serve(&Caller::default()).await
+pub async fn serve_bare(stream: TcpStream, peer: IpAddr, port: &Port) -> Result<()> {
+    Connection { stream: BufReader::new(stream), port, frame: None }.serve(&Caller::new(peer)).await
 }
 
-pub async fn serve_sasl(stream: TcpStream, port: &Port) -> Result<()> {
+pub async fn serve_sasl(stream: TcpStream, peer: IpAddr, port: &Port) -> Result<()> {
     let mut connection = Connection { stream: BufReader::new(stream), port, frame: Some(0) };
     match timeout(port.limits.stall_timeout, sasl::negotiate(&mut connection.stream))
         .await
         .map_err(|_| Error::Stalled)?
     {
-        Ok(user) => connection.serve(&Caller { login: Some(user), ..Caller::default() }).await,
+        Ok(user) => connection.serve(&Caller { login: Some(user), ..Caller::new(peer) }).await,
         Err(error) => {
             connection.linger().await;
             Err(error)

@@ -1,14 +1,16 @@
 //! Thrift over HTTP: one message in each POST, on any path, since clients differ in the one they use. Only
 //! `/api/v1/` is kept for [`crate::rest`].
 
+use std::net::IpAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
-use axum::extract::State;
+use axum::extract::{Extension, Request, State};
 use axum::http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, ORIGIN};
 use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -23,17 +25,19 @@ use tokio::net::TcpStream;
 
 use super::intake::{Intake, Limits};
 use super::{Error, Port, Result};
+use crate::rest::Refusal;
 use crate::session::{Caller, Socket};
 
-pub const BAD_AUTHORIZATION: &str = "The Authorization header must be Basic, with user:password";
+const BAD_AUTHORIZATION: &str = "The Authorization header must be Basic, with user:password";
 const MAX_HEADER_SIZE: usize = 64 << 10;
 
-pub async fn serve(stream: TcpStream, port: Arc<Port>) -> Result<()> {
+pub async fn serve(stream: TcpStream, peer: IpAddr, port: Arc<Port>) -> Result<()> {
     let mut server = http1::Builder::new();
     let socket = Arc::new(Socket::default());
     let timer = IdleTimer { socket: Arc::clone(&socket), for_a_session: port.gateway.config.session_idle_timeout };
     server.timer(timer).header_read_timeout(port.limits.stall_timeout).max_buf_size(MAX_HEADER_SIZE);
-    let routes = port.rest.clone().fallback_service(post(thrift).with_state((port, socket)));
+    let routes = port.rest.clone().fallback_service(post(thrift).with_state(port));
+    let routes = routes.layer(from_fn_with_state((peer, socket), identify));
     Ok(server
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))
         .await
@@ -60,9 +64,18 @@ impl Timer for IdleTimer {
     }
 }
 
+/// Gives every route its [`Caller`].
+async fn identify(State((peer, socket)): State<(IpAddr, Arc<Socket>)>, mut request: Request, next: Next) -> Response {
+    let Some(caller) = caller(request.uri(), request.headers(), peer, socket) else {
+        return Refusal { status: StatusCode::UNAUTHORIZED, error: BAD_AUTHORIZATION.into(), id: None }.into_response();
+    };
+    request.extensions_mut().insert(Arc::new(caller));
+    next.run(request).await
+}
+
 async fn thrift(
-    State((port, socket)): State<(Arc<Port>, Arc<Socket>)>,
-    uri: Uri,
+    State(port): State<Arc<Port>>,
+    Extension(caller): Extension<Arc<Caller>>,
     headers: HeaderMap,
     body: Body,
 ) -> Response {
@@ -70,9 +83,6 @@ async fn thrift(
     if headers.contains_key(ORIGIN) {
         return refusal(StatusCode::FORBIDDEN, "Thrift calls from a web page are not allowed".into());
     }
-    let Some(caller) = caller(&uri, &headers, socket) else {
-        return refusal(StatusCode::UNAUTHORIZED, BAD_AUTHORIZATION.into());
-    };
     // In a task of its own, so that a client that hangs up does not leave a call half done.
     let call = async move { Ok(port.gateway.answer(&caller, receive(body, &port.limits).await?).await?) };
     match tokio::spawn(call).await.unwrap_or_else(|failure| Err(Error::Io(failure.into()))) {
@@ -85,7 +95,7 @@ async fn thrift(
     }
 }
 
-pub fn caller(uri: &Uri, headers: &HeaderMap, socket: Arc<Socket>) -> Option<Caller> {
+fn caller(uri: &Uri, headers: &HeaderMap, peer: IpAddr, socket: Arc<Socket>) -> Option<Caller> {
     let basic_user = |header: &str| {
         let (_, encoded) = header.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
         let credentials = BASE64_STANDARD.decode(encoded.trim()).ok()?;
@@ -97,6 +107,7 @@ pub fn caller(uri: &Uri, headers: &HeaderMap, socket: Arc<Socket>) -> Option<Cal
     };
     let mut query = url::form_urlencoded::parse(uri.query().unwrap_or("").as_bytes());
     Some(Caller {
+        peer,
         login,
         socket,
         acting_for: query.find(|(key, _)| key.eq_ignore_ascii_case("doAs")).map(|(_, name)| name.into()),

@@ -8,6 +8,7 @@ mod intake;
 mod sasl;
 
 use std::io;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +19,6 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-pub use self::http::{BAD_AUTHORIZATION, caller};
 use self::intake::Limits;
 use crate::gateway::Gateway;
 use crate::rest;
@@ -66,7 +66,7 @@ pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>) {
         };
         let port = Arc::clone(&port);
         tokio::spawn(async move {
-            match converse(stream, port).await {
+            match converse(stream, peer.ip(), port).await {
                 Ok(()) | Err(Error::Io(_)) => {}
                 Err(error) => tracing::info!(%peer, "Closed a connection: {:?}", error.to_string()),
             }
@@ -75,7 +75,7 @@ pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>) {
     }
 }
 
-async fn converse(stream: TcpStream, port: Arc<Port>) -> Result<()> {
+async fn converse(stream: TcpStream, peer: IpAddr, port: Arc<Port>) -> Result<()> {
     const THRIFT_VERSION: u8 = 0x80;
     const TLS_HANDSHAKE: u8 = 0x16;
     stream.set_nodelay(true)?;
@@ -85,9 +85,9 @@ async fn converse(stream: TcpStream, port: Arc<Port>) -> Result<()> {
         return Ok(());
     }
     match first[0] {
-        byte if byte == SaslStatus::Start as u8 => binary::serve_sasl(stream, &port).await,
-        THRIFT_VERSION => binary::serve_bare(stream, &port).await,
-        b'A'..=b'Z' => http::serve(stream, port).await,
+        byte if byte == SaslStatus::Start as u8 => binary::serve_sasl(stream, peer, &port).await,
+        THRIFT_VERSION => binary::serve_bare(stream, peer, &port).await,
+        b'A'..=b'Z' => http::serve(stream, peer, port).await,
         TLS_HANDSHAKE => Err(Error::Unsupported("the client asked for TLS, which is not supported")),
         _ => Err(Error::Unsupported("the client speaks neither SASL, nor Thrift's binary protocol, nor HTTP")),
     }

@@ -32,14 +32,14 @@ def serve(
         data_dir = (data_dir or Path(folder, "data")).absolute()
         command = [str(binary.absolute()), "serve", "--data-dir", str(data_dir)]
         command += ["--port", str(port)]
-        for key, value in {**_metastore(data_dir), **(settings or {})}.items():
+        for key, value in {**metastore(data_dir), **(settings or {})}.items():
             command += ["--set", f"{key}={value}"]
         # SIGTERM would wait for whatever a test has left running.
         with spawn(command, log, pipe_stdout=True, stop=signal.SIGINT) as process:
             yield Server(process, _announced_port(process, log), log)
 
 
-def _metastore(data_dir: Path) -> dict[str, str]:
+def metastore(data_dir: Path) -> dict[str, str]:
     """Under `peers.postgres`, servers that share a data folder share a database too."""
     if postgres.VARIABLE not in os.environ:
         return {}

@@ -9,6 +9,7 @@ pub mod jobs;
 mod model;
 mod partition_names;
 pub mod resources;
+pub mod rights;
 mod scratch;
 mod sessions;
 mod snapshot;

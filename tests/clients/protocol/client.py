@@ -39,10 +39,10 @@ def checked(reply):
 class Session:
     """`version` counts from 1, as the protocol's names do."""
 
-    def __init__(self, connection, user="alice", *, version=10, configuration=None):
+    def __init__(self, connection, user="alice", *, version=10, configuration=None, password=None):
         self.connection = connection
         fields = {"client_protocol": version - 1, "username": user, "configuration": configuration}
-        self.opened = checked(connection.call("OpenSession", **fields))
+        self.opened = checked(connection.call("OpenSession", password=password, **fields))
         self.handle = self.opened.sessionHandle
 
     @classmethod
