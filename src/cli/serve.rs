@@ -1,7 +1,10 @@
 //! `skep serve`
 
-use std::io::Write;
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
@@ -10,10 +13,11 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::settings::Settings;
 use super::{Result, allow_many_files, start_logging};
+use crate::auth::Method;
 use crate::config::Config;
 use crate::discovery::Registration;
 use crate::gateway::Gateway;
-use crate::transport;
+use crate::transport::{self, Keys};
 
 const BACKLOG: u32 = 4096;
 
@@ -40,25 +44,65 @@ pub fn run(options: Options) -> Result<()> {
     let config = options.settings.load(flags)?;
     start_logging(config.log_level);
     allow_many_files();
-    std::fs::create_dir_all(&config.data_dir)
-        .map_err(|error| format!("cannot make the data folder {}: {error}", config.data_dir.display()))?;
-    tokio::runtime::Runtime::new()?.block_on(serve(Arc::new(config), options.demo))
+    check_exposure(&config)?;
+    let keys = Keys::load(&config)?;
+    make_data_folder(&config)?;
+    tokio::runtime::Runtime::new()?.block_on(serve(Arc::new(config), keys, options.demo))
 }
 
-async fn serve(config: Arc<Config>, demo: bool) -> Result<()> {
+fn check_exposure(config: &Config) -> Result<()> {
+    let Config { bind, auth, tls, .. } = config;
+    if bind.is_loopback() {
+        return Ok(());
+    }
+    if !auth.is_on() {
+        let danger = format!("anyone who can reach {bind} can read and change every table");
+        if !auth.trusts_network {
+            return Err(format!("with no logins, {danger}; set auth.methods, or else auth.trust_network=true").into());
+        }
+        tracing::warn!("There is no authentication: {danger}");
+    } else if auth.methods != [Method::Kerberos] && !tls.is_required {
+        tracing::warn!("Passwords and tokens can cross the network unencrypted, since tls.required is not set");
+    }
+    Ok(())
+}
+
+fn make_data_folder(config: &Config) -> Result<()> {
+    let name = config.data_dir.display();
+    fs::create_dir_all(&config.data_dir).map_err(|error| format!("cannot make the data folder {name}: {error}"))?;
+    if let Err(error) = make_private(&config.data_dir) {
+        let complaint = format!("cannot make the data folder {name} private: {error}; use one that this account owns");
+        // With no logins, the machine's other accounts can read everything through the port anyway.
+        if config.auth.is_on() {
+            return Err(complaint.into());
+        }
+        tracing::warn!("Skep {complaint}");
+    }
+    Ok(())
+}
+
+fn make_private(folder: &Path) -> io::Result<()> {
+    const STICKY: u32 = 0o1000;
+    const GROUP_AND_OTHERS: u32 = 0o077;
+    match fs::metadata(folder)?.permissions().mode() {
+        mode if mode & GROUP_AND_OTHERS == 0 => Ok(()),
+        // Such as /tmp, which root could take from everyone.
+        mode if mode & STICKY != 0 => Err(io::Error::other("it is meant for all accounts")),
+        mode => fs::set_permissions(folder, Permissions::from_mode(mode & !GROUP_AND_OTHERS)),
+    }
+}
+
+async fn serve(config: Arc<Config>, keys: Keys, demo: bool) -> Result<()> {
     let address = SocketAddr::new(config.bind, config.port);
     let listener = listen(address).map_err(|error| format!("cannot listen on {address}: {error}"))?;
-    if !config.bind.is_loopback() {
-        tracing::warn!("There is no authentication: anyone who can reach {address} can read and change every table");
-    }
     let address = listener.local_addr()?;
     let registration = Registration::new(&config, address)?;
     let gateway = Arc::new(Gateway::start(config, demo).await?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let listening = tokio::spawn(transport::serve(listener, Arc::clone(&gateway)));
+    let listening = tokio::spawn(transport::serve(listener, keys, Arc::clone(&gateway)));
     let registered = registration.map(|node| tokio::spawn(node.keep(gateway.drain.clone())));
     // A closed standard output is no reason not to serve.
-    let _ = std::io::stdout().write_all(welcome(address, demo).as_bytes());
+    let _ = io::stdout().write_all(welcome(address, demo).as_bytes());
 
     let second_terminate = async {
         terminate.recv().await;
@@ -73,11 +117,11 @@ async fn serve(config: Arc<Config>, demo: bool) -> Result<()> {
         _ = interrupt.recv() => {}
     }
     gateway.drain.end();
-    let _ = tokio::join!(gateway.pool.close(), OptionFuture::from(registered));
+    let _ = tokio::join!(gateway.close(), OptionFuture::from(registered));
     Ok(())
 }
 
-fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;

@@ -1,73 +1,108 @@
 //! Thrift straight on TCP: bare, or in the frames that follow a SASL login.
 
 use std::io;
-use std::net::IpAddr;
-use std::time::Duration;
 
 use bytes::Bytes;
-use skep_idl::Message;
+use skep_idl::tcli::{TOpenSessionReq, TOpenSessionResp, TProtocolVersion, TStatus};
+use skep_idl::{Message, Method, decode, encode};
 use thrift::ApplicationErrorKind;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 use tokio::time::timeout;
 
-use super::intake::Intake;
-use super::{Error, Port, Result, sasl};
+use super::intake::{Intake, MAX_LOGIN_SIZE};
+use super::{Client, Error, LINGER, Port, Result, Stream, linger, sasl, send};
+use crate::auth::Credentials;
 use crate::session::Caller;
 
-/// How long a refused client may go on sending. Closing on unread bytes would discard our answer.
-const LINGER: Duration = Duration::from_secs(1);
+const NO_LOGIN: &str =
+    "This server needs a login. Without SASL, the first call must be OpenSession, with a user name and a password";
+/// SQL's "invalid authorization specification".
+const LOGIN_FAILED: &str = "28000";
 
 struct Connection<'a> {
-    stream: BufReader<TcpStream>,
+    stream: Stream,
     port: &'a Port,
     /// The bytes left in the current frame, if there are frames. A message may span several.
     frame: Option<usize>,
 }
 
-pub async fn serve_bare(stream: TcpStream, peer: IpAddr, port: &Port) -> Result<()> {
-    Connection { stream: BufReader::new(stream), port, frame: None }.serve(&Caller::new(peer)).await
+pub async fn serve_bare(stream: Stream, client: &Client) -> Result<()> {
+    let mut connection = Connection { stream, port: &client.port, frame: None };
+    let outcome = async {
+        let caller = if client.must_log_in() { connection.log_in(client).await? } else { Caller::new(client.peer) };
+        connection.answer_calls(&caller).await
+    };
+    let outcome = outcome.await;
+    connection.close(outcome).await
 }
 
-pub async fn serve_sasl(stream: TcpStream, peer: IpAddr, port: &Port) -> Result<()> {
-    let mut connection = Connection { stream: BufReader::new(stream), port, frame: Some(0) };
-    match timeout(port.limits.stall_timeout, sasl::negotiate(&mut connection.stream))
-        .await
-        .map_err(|_| Error::Stalled)?
-    {
-        Ok(user) => connection.serve(&Caller { login: Some(user), ..Caller::new(peer) }).await,
+pub async fn serve_sasl(mut stream: Stream, client: &Client) -> Result<()> {
+    match client.port.greet(sasl::negotiate(&mut stream, client)).await? {
+        Ok(user) => {
+            let mut connection = Connection { stream, port: &client.port, frame: Some(0) };
+            let outcome = connection.answer_calls(&Caller { login: Some(user), ..Caller::new(client.peer) }).await;
+            connection.close(outcome).await
+        }
         Err(error) => {
-            connection.linger().await;
+            linger(&mut stream).await;
             Err(error)
         }
     }
 }
 
+/// Says why a connection ends, to a client whose call has not been read.
+pub fn farewell(reason: String) -> Message {
+    Message::call("", Bytes::new(), None).exception(ApplicationErrorKind::ProtocolError, reason)
+}
+
 impl Connection<'_> {
-    async fn serve(&mut self, caller: &Caller) -> Result<()> {
-        let outcome = self.answer_calls(caller).await;
-        if let Err(error @ Error::Thrift(_)) = &outcome {
-            let refusal =
-                Message::call("", Bytes::new(), None).exception(ApplicationErrorKind::ProtocolError, error.to_string());
-            let _ = timeout(LINGER, self.send(&refusal)).await;
-            self.linger().await;
+    /// Bare Thrift has no login of its own, so the user and password of its first call stand for one.
+    async fn log_in(&mut self, client: &Client) -> Result<Caller> {
+        let message = self.receive(self.port.limits.max_message_size.min(MAX_LOGIN_SIZE)).await?;
+        let call = Message::parse(message.clone())?;
+        if call.name != Method::OpenSession.name() {
+            let refusal = client.refuse(None, NO_LOGIN);
+            self.send(&call.exception(ApplicationErrorKind::ProtocolError, refusal.to_string())).await?;
+            return Err(refusal.into());
         }
-        outcome
+        let request: TOpenSessionReq = decode(&call.payload)?;
+        let outcome = match (request.username.as_deref(), &request.password) {
+            (Some(user), Some(password)) => {
+                client.log_in(Credentials::Password { user, password: password.as_bytes() }).await
+            }
+            (user, _) => Err(client.refuse(user, NO_LOGIN)),
+        };
+        match outcome {
+            Ok(login) => {
+                let caller = Caller { login: Some(login.user), ..Caller::new(client.peer) };
+                self.answer(&caller, message).await?;
+                Ok(caller)
+            }
+            Err(refusal) => {
+                let status = TStatus::error(LOGIN_FAILED, 0, format!("{}: {refusal}", sasl::FAILED));
+                let reply = TOpenSessionResp::new(status, TProtocolVersion::HIVE_CLI_SERVICE_PROTOCOL_V6, None, None);
+                self.send(&call.reply(encode(&reply), None)).await?;
+                Err(refusal.into())
+            }
+        }
     }
 
     async fn answer_calls(&mut self, caller: &Caller) -> Result<()> {
         // Between messages a client may be silent for as long as it likes.
         while self.frame.is_some_and(|left| left > 0) || !self.stream.fill_buf().await?.is_empty() {
-            let call = self.receive().await?;
-            let reply = self.port.gateway.answer(caller, call).await?;
-            self.send(&reply).await?;
+            let call = self.receive(self.port.limits.max_message_size).await?;
+            self.answer(caller, call).await?;
         }
         Ok(())
     }
 
-    async fn receive(&mut self) -> Result<Bytes> {
-        let limit = self.port.limits.max_message_size;
-        let mut intake = Intake::new(&self.port.limits);
+    async fn answer(&mut self, caller: &Caller, call: Bytes) -> Result<()> {
+        let reply = self.port.gateway.answer(caller, call).await?;
+        self.send(&reply).await
+    }
+
+    async fn receive(&mut self, limit: usize) -> Result<Bytes> {
+        let mut intake = Intake::new(&self.port.limits, limit);
         loop {
             if self.frame == Some(0) {
                 let length = intake.in_time(self.stream.read_u32()).await?? as usize;
@@ -95,14 +130,16 @@ impl Connection<'_> {
     /// One reply is one frame and one write, which Node's client needs.
     async fn send(&mut self, message: &Message) -> Result<()> {
         let frame = message.to_frame();
-        Ok(self
-            .stream
-            .write_all(&if self.frame.is_some() { frame.with_length() } else { frame.without_length() })
-            .await?)
+        send(&mut self.stream, &if self.frame.is_some() { frame.with_length() } else { frame.without_length() }).await
     }
 
-    async fn linger(&mut self) {
-        let _ = self.stream.shutdown().await;
-        let _ = timeout(LINGER, tokio::io::copy_buf(&mut self.stream, &mut tokio::io::sink())).await;
+    async fn close(mut self, outcome: Result<()>) -> Result<()> {
+        if let Err(error @ Error::Thrift(_)) = &outcome {
+            let _ = timeout(LINGER, self.send(&farewell(error.to_string()))).await;
+        }
+        if let Err(Error::Thrift(_) | Error::Login(_)) = &outcome {
+            linger(&mut self.stream).await;
+        }
+        outcome
     }
 }

@@ -1,19 +1,17 @@
 //! Thrift over HTTP: one message in each POST, on any path, since clients differ in the one they use. Only
 //! `/api/v1/` is kept for [`crate::rest`].
 
-use std::net::IpAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::extract::{Extension, Request, State};
-use axum::http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, ORIGIN};
-use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::http::header::{CONNECTION, CONTENT_TYPE, ORIGIN};
+use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures::StreamExt;
 use hyper::body::Body as _;
@@ -21,27 +19,32 @@ use hyper::rt::{Sleep, Timer};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpStream;
 
 use super::intake::{Intake, Limits};
-use super::{Error, Port, Result};
-use crate::rest::Refusal;
+use super::{Client, Error, Port, Result, Stream, headers, linger};
 use crate::session::{Caller, Socket};
 
-const BAD_AUTHORIZATION: &str = "The Authorization header must be Basic, with user:password";
 const MAX_HEADER_SIZE: usize = 64 << 10;
 
-pub async fn serve(stream: TcpStream, peer: IpAddr, port: Arc<Port>) -> Result<()> {
+pub async fn serve(mut stream: Stream, client: &Client) -> Result<()> {
+    let port = &client.port;
     let mut server = http1::Builder::new();
     let socket = Arc::new(Socket::default());
     let timer = IdleTimer { socket: Arc::clone(&socket), for_a_session: port.gateway.config.session_idle_timeout };
     server.timer(timer).header_read_timeout(port.limits.stall_timeout).max_buf_size(MAX_HEADER_SIZE);
-    let routes = port.rest.clone().fallback_service(post(thrift).with_state(port));
-    let routes = routes.layer(from_fn_with_state((peer, socket), identify));
-    Ok(server
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))
-        .await
-        .map_err(std::io::Error::other)?)
+    let routes = port.rest.clone().fallback_service(post(thrift).with_state(Arc::clone(port)));
+    let routes = routes.layer(from_fn_with_state((client.clone(), socket), identify));
+    let outcome = server.serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(routes)).await;
+    if client.must_log_in() {
+        // A refused client may still be sending its body, and tries again only if it gets to read the 401.
+        linger(&mut stream).await;
+    }
+    Ok(outcome.map_err(std::io::Error::other)?)
+}
+
+/// A whole response, for a client whose request has not been read.
+pub fn farewell(reason: &str) -> String {
+    format!("HTTP/1.1 403 Forbidden\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{reason}", reason.len())
 }
 
 /// Keeps an idle connection open for as long as the session that is bound to it would last.
@@ -64,13 +67,23 @@ impl Timer for IdleTimer {
     }
 }
 
-/// Gives every route its [`Caller`].
-async fn identify(State((peer, socket)): State<(IpAddr, Arc<Socket>)>, mut request: Request, next: Next) -> Response {
-    let Some(caller) = caller(request.uri(), request.headers(), peer, socket) else {
-        return Refusal { status: StatusCode::UNAUTHORIZED, error: BAD_AUTHORIZATION.into(), id: None }.into_response();
+/// Gives every route its [`Caller`], before any of the body is read. Each request proves its own login, since a proxy
+/// may send those of several users over one connection.
+async fn identify(State((client, socket)): State<(Client, Arc<Socket>)>, mut request: Request, next: Next) -> Response {
+    let identity = match headers::identify(request.headers(), &client).await {
+        Ok(identity) => identity,
+        Err(refusal) => return headers::refusal(&refusal, &client.port.gateway.config.auth),
     };
-    request.extensions_mut().insert(Arc::new(caller));
-    next.run(request).await
+    let mut query = url::form_urlencoded::parse(request.uri().query().unwrap_or("").as_bytes());
+    let acting_for = query.find(|(key, _)| key.eq_ignore_ascii_case("doAs")).map(|(_, name)| name.into());
+    request.extensions_mut().insert(Arc::new(Caller {
+        peer: client.peer,
+        login: identity.user,
+        acting_for,
+        socket,
+        account: Default::default(),
+    }));
+    (identity.headers, next.run(request).await).into_response()
 }
 
 async fn thrift(
@@ -95,31 +108,12 @@ async fn thrift(
     }
 }
 
-fn caller(uri: &Uri, headers: &HeaderMap, peer: IpAddr, socket: Arc<Socket>) -> Option<Caller> {
-    let basic_user = |header: &str| {
-        let (_, encoded) = header.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
-        let credentials = BASE64_STANDARD.decode(encoded.trim()).ok()?;
-        String::from_utf8(credentials.split(|byte| *byte == b':').next()?.to_vec()).ok()
-    };
-    let login = match headers.get(AUTHORIZATION) {
-        Some(header) => Some(basic_user(header.to_str().ok()?)?),
-        None => None,
-    };
-    let mut query = url::form_urlencoded::parse(uri.query().unwrap_or("").as_bytes());
-    Some(Caller {
-        peer,
-        login,
-        socket,
-        acting_for: query.find(|(key, _)| key.eq_ignore_ascii_case("doAs")).map(|(_, name)| name.into()),
-    })
-}
-
 async fn receive(body: Body, limits: &Limits) -> Result<Bytes> {
     let malformed = |what: &str| Error::from(skep_idl::Error::Malformed(what.into()));
     if body.size_hint().lower() > limits.max_message_size as u64 {
         return Err(skep_idl::Error::TooLarge(limits.max_message_size).into());
     }
-    let (mut chunks, mut intake) = (body.into_data_stream(), Intake::new(limits));
+    let (mut chunks, mut intake) = (body.into_data_stream(), Intake::new(limits, limits.max_message_size));
     while let Some(chunk) = intake.in_time(chunks.next()).await? {
         if let Some((message, unused)) = intake.push(&chunk.map_err(std::io::Error::other)?).await? {
             let is_all = unused == 0 && intake.in_time(chunks.next()).await?.is_none();

@@ -12,12 +12,16 @@ use crate::config::Config;
 
 /// The unit of pace and of memory. A message's first block is always granted.
 const BLOCK: usize = 64 << 10;
+/// The largest message that is taken from a client that has not logged in. Active Directory's tickets reach 48 KB.
+pub const MAX_LOGIN_SIZE: usize = 64 << 10;
 /// How many messages of the largest size may be on their way in at once, over all connections.
 const LARGEST_AT_ONCE: usize = 8;
 
 pub struct Limits {
     pub max_message_size: usize,
     pub stall_timeout: Duration,
+    /// For each step before the first call. With authentication on, the lobby's deadline covers them all.
+    pub greeting_timeout: Duration,
     blocks: Semaphore,
 }
 
@@ -25,7 +29,8 @@ impl Limits {
     pub fn new(config: &Config) -> Self {
         let max_message_size = config.max_message_size.as_u64().min(i32::MAX as u64 / 2) as usize;
         let blocks = Semaphore::new(LARGEST_AT_ONCE * max_message_size.div_ceil(BLOCK));
-        Self { max_message_size, stall_timeout: config.stall_timeout, blocks }
+        let greeting_timeout = if config.auth.is_on() { config.auth.login_timeout } else { config.stall_timeout };
+        Self { max_message_size, stall_timeout: config.stall_timeout, greeting_timeout, blocks }
     }
 }
 
@@ -39,8 +44,8 @@ pub struct Intake<'a> {
 
 impl<'a> Intake<'a> {
     /// Starts the clock, so call it when the message's first byte has come.
-    pub fn new(limits: &'a Limits) -> Self {
-        let (scanner, deadline) = (Scanner::message(limits.max_message_size), Instant::now() + limits.stall_timeout);
+    pub fn new(limits: &'a Limits, max_size: usize) -> Self {
+        let (scanner, deadline) = (Scanner::message(max_size), Instant::now() + limits.stall_timeout);
         Self { limits, scanner, bytes: Vec::new(), granted: Vec::new(), deadline }
     }
 

@@ -52,7 +52,7 @@ def test_the_host_the_port_and_the_plain_form_can_be_set(cluster):
 
 
 def test_listening_on_every_address_advertises_the_machines_name(cluster):
-    server = cluster.start({"server.bind": "0.0.0.0"})
+    server = cluster.start({"server.bind": "0.0.0.0", "auth.trust_network": "true"})
     assert f"/serverUri={socket.gethostname()}:{server.port};" in cluster.nodes()[0]
 
 

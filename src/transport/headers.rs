@@ -1,0 +1,108 @@
+//! Tells from its headers who sent an HTTP request.
+
+use axum::http::header::{AUTHORIZATION, COOKIE, SET_COOKIE, WWW_AUTHENTICATE};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::Client;
+use crate::auth::{Credentials, Method, Refusal};
+use crate::config::Auth;
+use crate::rest;
+
+/// Each scheme with the methods behind it, the strongest first.
+const CHALLENGES: [(&str, &[Method]); 3] = [
+    ("Negotiate", &[Method::Kerberos]),
+    ("Bearer realm=\"skep\"", &[Method::Jwt]),
+    ("Basic realm=\"skep\", charset=\"UTF-8\"", &[Method::Password, Method::Ldap]),
+];
+
+#[derive(Default)]
+pub struct Identity {
+    pub user: Option<String>,
+    /// To be added to the response.
+    pub headers: HeaderMap,
+}
+
+enum Authorization<'a> {
+    Basic { user: String, password: Vec<u8> },
+    Bearer(&'a str),
+}
+
+pub async fn identify(headers: &HeaderMap, client: &Client) -> Result<Identity, Refusal> {
+    let authorization = headers.get(AUTHORIZATION).map(Authorization::parse);
+    if client.must_log_in() {
+        let unreadable =
+            || client.refuse(None, "The Authorization header is not Basic, Bearer or Negotiate, or is damaged");
+        return log_in(authorization.map(|parsed| parsed.ok_or_else(unreadable)).transpose()?, headers, client).await;
+    }
+    match authorization {
+        None => Ok(Identity::default()),
+        Some(Some(Authorization::Basic { user, .. })) => Ok(Identity { user: Some(user), ..Identity::default() }),
+        Some(_) => Err(Refusal::Denied("The Authorization header must be Basic, with user:password".into())),
+    }
+}
+
+async fn log_in(
+    authorization: Option<Authorization<'_>>,
+    headers: &HeaderMap,
+    client: &Client,
+) -> Result<Identity, Refusal> {
+    let logins = &client.port.gateway.logins;
+    let cookies: Vec<_> = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes())).collect();
+    let returning = logins.of_cookie(&cookies.join("; ")).await.map(|login| login.user);
+    let mut identity = Identity::default();
+    let credentials = match (&authorization, &returning) {
+        (None, None) if cookies.is_empty() => return Err(client.refuse(None, "This server needs a login")),
+        (None, None) => return Err(client.refuse(None, "The cookie is not valid, or has expired; log in again")),
+        // Node's client sends its password beside the cookie, and checking one is slow by design.
+        (Some(Authorization::Basic { user, password }), _) if Some(user) != returning.as_ref() => {
+            Credentials::Password { user, password }
+        }
+        (Some(Authorization::Bearer(token)), _) => Credentials::Bearer(token),
+        (None | Some(Authorization::Basic { .. }), _) => {
+            client.admit();
+            return Ok(Identity { user: returning, ..identity });
+        }
+    };
+    let login = client.log_in(credentials).await?;
+    // Node's client adds every cookie that it is given to those that it has.
+    if Some(&login.user) != returning.as_ref()
+        && let Ok(cookie) = HeaderValue::try_from(logins.cookie(&login, client.is_secure))
+    {
+        identity.headers.insert(SET_COOKIE, cookie);
+    }
+    Ok(Identity { user: Some(login.user), ..identity })
+}
+
+impl<'a> Authorization<'a> {
+    fn parse(header: &'a HeaderValue) -> Option<Self> {
+        let (scheme, value) = header.to_str().ok()?.split_once(' ')?;
+        match scheme.to_ascii_lowercase().as_str() {
+            "basic" => {
+                let both = BASE64_STANDARD.decode(value.trim()).ok()?;
+                let mut parts = both.splitn(2, |byte| *byte == b':').map(<[u8]>::to_vec);
+                let user = String::from_utf8(parts.next()?).ok()?;
+                Some(Self::Basic { user, password: parts.next().unwrap_or_default() })
+            }
+            "bearer" => Some(Self::Bearer(value.trim())),
+            _ => None,
+        }
+    }
+}
+
+/// JDBC and impyla answer a 401, and no other status, by sending their credentials in place of a cookie.
+pub fn refusal(refusal: &Refusal, auth: &Auth) -> Response {
+    let status = match refusal {
+        Refusal::Denied(_) => StatusCode::UNAUTHORIZED,
+        Refusal::Throttled(_) => StatusCode::TOO_MANY_REQUESTS,
+        Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    let mut response = rest::Refusal { status, error: refusal.to_string(), id: None }.into_response();
+    for (challenge, methods) in CHALLENGES {
+        if status == StatusCode::UNAUTHORIZED && methods.iter().any(|method| auth.has(*method)) {
+            response.headers_mut().append(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
+        }
+    }
+    response
+}
