@@ -97,12 +97,13 @@ async fn serve(config: Arc<Config>, keys: Keys, demo: bool) -> Result<()> {
     let listener = listen(address).map_err(|error| format!("cannot listen on {address}: {error}"))?;
     let address = listener.local_addr()?;
     let registration = Registration::new(&config, address)?;
+    let welcome = welcome(&config, address, keys.principal(), demo);
     let gateway = Arc::new(Gateway::start(config, demo).await?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let listening = tokio::spawn(transport::serve(listener, keys, Arc::clone(&gateway)));
     let registered = registration.map(|node| tokio::spawn(node.keep(gateway.drain.clone())));
     // A closed standard output is no reason not to serve.
-    let _ = io::stdout().write_all(welcome(address, demo).as_bytes());
+    let _ = io::stdout().write_all(welcome.as_bytes());
 
     let second_terminate = async {
         terminate.recv().await;
@@ -128,11 +129,23 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-fn welcome(mut address: SocketAddr, demo: bool) -> String {
+fn welcome(config: &Config, mut address: SocketAddr, principal: Option<&str>, demo: bool) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(IpAddr::V4(Ipv4Addr::LOCALHOST));
     }
-    let url = format!("jdbc:hive2://{address}/default");
+    let url = format!("jdbc:hive2://{address}/default{}", if config.tls.is_required { ";ssl=true" } else { "" });
     let query = if demo { " -e 'SELECT n_name FROM tpch.nation LIMIT 3;'" } else { "" };
-    format!("Skep is ready at {url}\n\n    beeline -u '{url}'{query}\n    skep sql -u '{url}'{query}\n\n")
+    let auth = &config.auth;
+    let with_ticket = principal.map(|principal| format!("{url};principal={principal}"));
+    let mut commands = Vec::from_iter(with_ticket.iter().map(|url| format!("beeline -u '{url}'")));
+    if !auth.is_on() {
+        commands.extend([format!("beeline -u '{url}'"), format!("skep sql -u '{url}'")]);
+    } else if auth.has(Method::Password) || auth.has(Method::Ldap) {
+        commands.extend([format!("beeline -u '{url}' -n USER -p"), format!("skep sql -u '{url}' -n USER")]);
+    }
+    if auth.has(Method::Jwt) {
+        commands.push(format!("JWT=TOKEN beeline -u '{url};transportMode=http;httpPath=cliservice;auth=jwt'"));
+    }
+    let commands: String = commands.iter().map(|command| format!("    {command}{query}\n")).collect();
+    format!("Skep is ready at {}\n\n{commands}\n", with_ticket.unwrap_or(url))
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, Error, Permission, SaslOptions};
 
 use super::{HOST_KEY, PORT_KEY, connector};
+use crate::auth::Method;
 use crate::config::Config;
 use crate::drain::Drain;
 
@@ -46,14 +47,7 @@ impl Registration {
         let host = advertised_host(config, listening.ip())?;
         let port = config.advertised_port.0.map_or(listening.port(), Into::into);
         let version = config.product_version().replace(['/', ';'], "-");
-        let data = if config.publish_settings {
-            format!(
-                "hive.server2.authentication=NONE;hive.server2.transport.mode=binary;hive.server2.thrift.sasl.qop=auth;\
-                 {HOST_KEY}={host};{PORT_KEY}={port};hive.server2.use.SSL=false"
-            )
-        } else {
-            format!("{host}:{port}")
-        };
+        let data = if config.publish_settings { settings(config, &host, port) } else { format!("{host}:{port}") };
         let prefix = format!("{parent}/serverUri={host}:{port};version={version};sequence=");
         Ok(Some(Self { config: Arc::clone(config), hosts: hosts.replace(' ', ""), parent, prefix, data }))
     }
@@ -114,6 +108,32 @@ impl Registration {
         let (_, sequence) = client.create(&self.prefix, self.data.as_bytes(), &ephemeral).await?;
         Ok((client, format!("{}{sequence}", self.prefix)))
     }
+}
+
+/// What a driver takes from the node, unless its URL says otherwise.
+fn settings(config: &Config, host: &str, port: u16) -> String {
+    let Config { auth, kerberos, tls, .. } = config;
+    // `_HOST` stays in it: a driver keeps the first principal that it reads, even when it moves to another gateway.
+    let principal = kerberos.principal.as_ref().filter(|_| auth.has(Method::Kerberos) && kerberos.is_published);
+    let kind = match auth.methods[..] {
+        [] => "NONE",
+        [Method::Jwt] => "JWT",
+        [Method::Kerberos] => "KERBEROS",
+        _ if principal.is_some() => "KERBEROS",
+        _ if auth.has(Method::Ldap) => "LDAP",
+        _ => "CUSTOM",
+    };
+    let mode = if kind == "JWT" { "http;hive.server2.thrift.http.path=cliservice" } else { "binary" };
+    // A driver takes only one.
+    let strongest = kerberos.protections.iter().max().filter(|_| auth.has(Method::Kerberos));
+    let qop = strongest.map_or("auth", |protection| protection.name());
+    let principal = principal.map(|name| format!(";hive.server2.authentication.kerberos.principal={name}"));
+    format!(
+        "hive.server2.authentication={kind};hive.server2.transport.mode={mode};hive.server2.thrift.sasl.qop={qop};\
+         {HOST_KEY}={host};{PORT_KEY}={port};hive.server2.use.SSL={}{}",
+        tls.is_required,
+        principal.unwrap_or_default()
+    )
 }
 
 /// Returns when someone has deleted the node, and fails when the session has ended.

@@ -1,16 +1,15 @@
 //! Thrift straight on TCP: bare, or in the frames that follow a SASL login.
 
-use std::io;
-
 use bytes::Bytes;
 use skep_idl::tcli::{TOpenSessionReq, TOpenSessionResp, TProtocolVersion, TStatus};
 use skep_idl::{Message, Method, decode, encode};
 use thrift::ApplicationErrorKind;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt};
+use tokio::io::AsyncBufReadExt;
 use tokio::time::timeout;
 
+use super::framing::Framing;
 use super::intake::{Intake, MAX_LOGIN_SIZE};
-use super::{Client, Error, LINGER, Port, Result, Stream, linger, sasl, send};
+use super::{Client, Error, LINGER, Port, Result, Stream, linger, sasl};
 use crate::auth::Credentials;
 use crate::session::Caller;
 
@@ -22,12 +21,11 @@ const LOGIN_FAILED: &str = "28000";
 struct Connection<'a> {
     stream: Stream,
     port: &'a Port,
-    /// The bytes left in the current frame, if there are frames. A message may span several.
-    frame: Option<usize>,
+    framing: Framing,
 }
 
 pub async fn serve_bare(stream: Stream, client: &Client) -> Result<()> {
-    let mut connection = Connection { stream, port: &client.port, frame: None };
+    let mut connection = Connection { stream, port: &client.port, framing: Framing::Bare };
     let outcome = async {
         let caller = if client.must_log_in() { connection.log_in(client).await? } else { Caller::new(client.peer) };
         connection.answer_calls(&caller).await
@@ -38,8 +36,8 @@ pub async fn serve_bare(stream: Stream, client: &Client) -> Result<()> {
 
 pub async fn serve_sasl(mut stream: Stream, client: &Client) -> Result<()> {
     match client.port.greet(sasl::negotiate(&mut stream, client)).await? {
-        Ok(user) => {
-            let mut connection = Connection { stream, port: &client.port, frame: Some(0) };
+        Ok((user, layer)) => {
+            let mut connection = Connection { stream, port: &client.port, framing: Framing::after_login(layer) };
             let outcome = connection.answer_calls(&Caller { login: Some(user), ..Caller::new(client.peer) }).await;
             connection.close(outcome).await
         }
@@ -89,7 +87,7 @@ impl Connection<'_> {
 
     async fn answer_calls(&mut self, caller: &Caller) -> Result<()> {
         // Between messages a client may be silent for as long as it likes.
-        while self.frame.is_some_and(|left| left > 0) || !self.stream.fill_buf().await?.is_empty() {
+        while self.framing.has_unread_bytes() || !self.stream.fill_buf().await?.is_empty() {
             let call = self.receive(self.port.limits.max_message_size).await?;
             self.answer(caller, call).await?;
         }
@@ -102,35 +100,11 @@ impl Connection<'_> {
     }
 
     async fn receive(&mut self, limit: usize) -> Result<Bytes> {
-        let mut intake = Intake::new(&self.port.limits, limit);
-        loop {
-            if self.frame == Some(0) {
-                let length = intake.in_time(self.stream.read_u32()).await?? as usize;
-                match length {
-                    0 => return Err(skep_idl::Error::Malformed("it has an empty frame".into()).into()),
-                    _ if length > limit => return Err(skep_idl::Error::TooLarge(limit).into()),
-                    _ => self.frame = Some(length),
-                }
-            }
-            let buffered = intake.in_time(self.stream.fill_buf()).await??;
-            if buffered.is_empty() {
-                return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
-            }
-            let offered = buffered.len().min(self.frame.unwrap_or(usize::MAX));
-            let complete = intake.push(&buffered[..offered]).await?;
-            let used = offered - complete.as_ref().map_or(0, |(_, unused)| *unused);
-            self.stream.consume(used);
-            self.frame = self.frame.map(|left| left - used);
-            if let Some((message, _)) = complete {
-                return Ok(message);
-            }
-        }
+        self.framing.receive(&mut self.stream, Intake::new(&self.port.limits, limit)).await
     }
 
-    /// One reply is one frame and one write, which Node's client needs.
     async fn send(&mut self, message: &Message) -> Result<()> {
-        let frame = message.to_frame();
-        send(&mut self.stream, &if self.frame.is_some() { frame.with_length() } else { frame.without_length() }).await
+        self.framing.send(&mut self.stream, message).await
     }
 
     async fn close(mut self, outcome: Result<()>) -> Result<()> {

@@ -22,6 +22,11 @@ impl Client {
         self.port.gateway.config.auth.is_on()
     }
 
+    /// Whether it must log in, and has not yet.
+    pub fn is_waiting(&self) -> bool {
+        self.place.as_ref().is_some_and(|place| !place.has_left())
+    }
+
     pub async fn log_in(&self, credentials: Credentials<'_>) -> Result<Login, Refusal> {
         self.port.gateway.logins.log_in(credentials, self.peer).await.inspect(|_| self.admit())
     }

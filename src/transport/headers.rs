@@ -4,6 +4,7 @@ use axum::http::header::{AUTHORIZATION, COOKIE, SET_COOKIE, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 
 use super::Client;
 use crate::auth::{Credentials, Method, Refusal};
@@ -27,6 +28,7 @@ pub struct Identity {
 enum Authorization<'a> {
     Basic { user: String, password: Vec<u8> },
     Bearer(&'a str),
+    Negotiate(Bytes),
 }
 
 pub async fn identify(headers: &HeaderMap, client: &Client) -> Result<Identity, Refusal> {
@@ -60,6 +62,9 @@ async fn log_in(
             Credentials::Password { user, password }
         }
         (Some(Authorization::Bearer(token)), _) => Credentials::Bearer(token),
+        (Some(Authorization::Negotiate(token)), _) => {
+            Credentials::Kerberos(negotiate(token.clone(), client, &mut identity.headers).await)
+        }
         (None | Some(Authorization::Basic { .. }), _) => {
             client.admit();
             return Ok(Identity { user: returning, ..identity });
@@ -75,6 +80,18 @@ async fn log_in(
     Ok(Identity { user: Some(login.user), ..identity })
 }
 
+/// Gives the user, and adds the server's proof of itself to `response`.
+async fn negotiate(token: Bytes, client: &Client, response: &mut HeaderMap) -> Result<String, String> {
+    let kerberos = client.port.keys.kerberos.as_ref().ok_or("This server does not take Kerberos tickets")?;
+    let (user, reply) = kerberos.negotiate(token, client.peer).await?;
+    if !reply.is_empty()
+        && let Ok(header) = HeaderValue::try_from(format!("Negotiate {}", BASE64_STANDARD.encode(reply)))
+    {
+        response.insert(WWW_AUTHENTICATE, header);
+    }
+    Ok(user)
+}
+
 impl<'a> Authorization<'a> {
     fn parse(header: &'a HeaderValue) -> Option<Self> {
         let (scheme, value) = header.to_str().ok()?.split_once(' ')?;
@@ -86,6 +103,7 @@ impl<'a> Authorization<'a> {
                 Some(Self::Basic { user, password: parts.next().unwrap_or_default() })
             }
             "bearer" => Some(Self::Bearer(value.trim())),
+            "negotiate" => Some(Self::Negotiate(BASE64_STANDARD.decode(value.trim()).ok()?.into())),
             _ => None,
         }
     }

@@ -39,7 +39,11 @@ pub async fn serve(mut stream: Stream, client: &Client) -> Result<()> {
         // A refused client may still be sending its body, and tries again only if it gets to read the 401.
         linger(&mut stream).await;
     }
-    Ok(outcome.map_err(std::io::Error::other)?)
+    outcome.map_err(|error| match error {
+        _ if client.is_waiting() && error.is_timeout() => Error::Stalled,
+        _ if client.is_waiting() && error.is_parse() => Error::Unwelcome("the HTTP headers are malformed or too large"),
+        _ => std::io::Error::other(error).into(),
+    })
 }
 
 /// A whole response, for a client whose request has not been read.
@@ -76,13 +80,8 @@ async fn identify(State((client, socket)): State<(Client, Arc<Socket>)>, mut req
     };
     let mut query = url::form_urlencoded::parse(request.uri().query().unwrap_or("").as_bytes());
     let acting_for = query.find(|(key, _)| key.eq_ignore_ascii_case("doAs")).map(|(_, name)| name.into());
-    request.extensions_mut().insert(Arc::new(Caller {
-        peer: client.peer,
-        login: identity.user,
-        acting_for,
-        socket,
-        account: Default::default(),
-    }));
+    let caller = Caller { login: identity.user, acting_for, socket, ..Caller::new(client.peer) };
+    request.extensions_mut().insert(Arc::new(caller));
     (identity.headers, next.run(request).await).into_response()
 }
 

@@ -35,6 +35,7 @@ impl Limits {
 }
 
 pub struct Intake<'a> {
+    pub max_size: usize,
     limits: &'a Limits,
     scanner: Scanner,
     bytes: Vec<u8>,
@@ -46,7 +47,7 @@ impl<'a> Intake<'a> {
     /// Starts the clock, so call it when the message's first byte has come.
     pub fn new(limits: &'a Limits, max_size: usize) -> Self {
         let (scanner, deadline) = (Scanner::message(max_size), Instant::now() + limits.stall_timeout);
-        Self { limits, scanner, bytes: Vec::new(), granted: Vec::new(), deadline }
+        Self { max_size, limits, scanner, bytes: Vec::new(), granted: Vec::new(), deadline }
     }
 
     /// Waits for the client, for as long as it has left.
@@ -54,13 +55,19 @@ impl<'a> Intake<'a> {
         timeout_at(self.deadline, read).await.map_err(|_| Error::Stalled)
     }
 
-    /// Once these bytes complete the message, returns it and how many of them it did not need.
-    pub async fn push(&mut self, bytes: &[u8]) -> Result<Option<(Bytes, usize)>> {
-        while self.granted.len() < (self.bytes.len() + bytes.len()) / BLOCK {
+    /// Gets the memory for this many bytes beyond those that have been pushed.
+    pub async fn reserve(&mut self, length: usize) -> Result<()> {
+        while self.granted.len() < (self.bytes.len() + length) / BLOCK {
             let block = self.in_time(self.limits.blocks.acquire()).await?.map_err(|_| Error::Stalled)?;
             self.granted.push(block);
             self.deadline = Instant::now() + self.limits.stall_timeout;
         }
+        Ok(())
+    }
+
+    /// Once these bytes complete the message, returns it and how many of them it did not need.
+    pub async fn push(&mut self, bytes: &[u8]) -> Result<Option<(Bytes, usize)>> {
+        self.reserve(bytes.len()).await?;
         self.bytes.extend_from_slice(bytes);
         Ok(self.scanner.advance(&self.bytes)?.map(|length| {
             let unused = self.bytes.len() - length;

@@ -5,9 +5,11 @@
 
 mod binary;
 mod client;
+mod framing;
 mod headers;
 mod http;
 mod intake;
+mod kerberos;
 mod lobby;
 mod sasl;
 mod tls;
@@ -28,6 +30,8 @@ use tokio_rustls::TlsAcceptor;
 
 use self::client::Client;
 use self::intake::Limits;
+use self::kerberos::Kerberos;
+pub use self::kerberos::{Protection, Rules};
 use self::lobby::Lobby;
 use crate::auth::Refusal;
 use crate::config::Config;
@@ -50,6 +54,8 @@ enum Error {
     /// It has been audited.
     #[error(transparent)]
     Login(#[from] Refusal),
+    #[error("a frame's Kerberos protection failed: {0}")]
+    Protection(#[from] skep_gss::Error),
     #[error(transparent)]
     Thrift(#[from] skep_idl::Error),
     #[error(transparent)]
@@ -68,12 +74,17 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
 /// What the server proves itself with.
 pub struct Keys {
     tls: Option<TlsAcceptor>,
+    kerberos: Option<Kerberos>,
 }
 
 impl Keys {
     /// Fails, with the cause, if the settings cannot work.
     pub fn load(config: &Config) -> std::result::Result<Self, String> {
-        Ok(Self { tls: tls::acceptor(&config.tls)? })
+        Ok(Self { tls: tls::acceptor(&config.tls)?, kerberos: Kerberos::load(config)? })
+    }
+
+    pub fn principal(&self) -> Option<&str> {
+        self.kerberos.as_ref().map(|kerberos| kerberos.principal.as_str())
     }
 }
 
@@ -124,7 +135,7 @@ pub async fn serve(listener: TcpListener, keys: Keys, gateway: Arc<Gateway>) {
                 Ok(()) | Err(Error::Io(_) | Error::Login(_)) => {}
                 Err(error) => {
                     tracing::info!(%peer, "Closed a connection: {:?}", error.to_string());
-                    if client.place.as_ref().is_some_and(|place| !place.has_left()) {
+                    if client.is_waiting() {
                         client.refuse(None, &error.to_string());
                     }
                 }
