@@ -15,6 +15,13 @@ struct JobSettings {
   6: required i32 keepCount
 }
 
+// What the settings say of rights.
+struct Policy {
+  1: required bool isEnforced
+  2: required list<string> admins
+  3: required map<string, list<string>> groups
+}
+
 // The first frame on a worker's standard input. The worker answers with one line: "ready", or why it cannot start.
 struct Setup {
   1: required string socketPath
@@ -41,6 +48,9 @@ struct Setup {
   18: required i64 graceMillis
   19: required bool compacts
   20: required JobSettings jobs
+  21: required Policy policy
+  // Files that SQL may not touch although they lie under an allowed root: settings, keys and the audit log.
+  22: required list<string> privateFiles
 }
 
 // All that a session remembers. It lives in the gateway, so any worker can run the session's next statement.
@@ -106,4 +116,6 @@ struct Report {
   11: optional i64 modifiedRows
   // True once the client has been given the empty page after the last row.
   12: required bool allFetched
+  // The rows of the result so far.
+  13: optional i64 resultRows
 }

@@ -70,6 +70,7 @@ impl Report {
             whole_result: None,
             modified_rows: None,
             all_fetched: false,
+            result_rows: None,
         }
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use skep_idl::link::{JobSettings, Setup};
+use skep_idl::link::{JobSettings, Policy, Setup};
 use skep_idl::tcli::{TCloseOperationReq, TOperationHandle};
 use skep_idl::{Client, Frame, Message, WORKER_READY, encode};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -34,6 +34,7 @@ pub struct Link {
 
 pub fn setup(config: &Config, sockets: &Path, requested_memory: Option<u64>) -> Setup {
     let text = |path: &Path| path.to_string_lossy().into_owned();
+    let policy = config.policy();
     Setup {
         socket_path: text(&sockets.join(format!("{:x}", Uuid::new_v4().as_u64_pair().1))),
         data_dir: text(&config.data_dir),
@@ -55,6 +56,8 @@ pub fn setup(config: &Config, sockets: &Path, requested_memory: Option<u64>) -> 
             keep_millis: config.job_keep_time.as_millis() as i64,
             keep_count: config.job_keep_count.get().into(),
         },
+        policy: Policy { is_enforced: policy.is_enforced, admins: policy.admins, groups: policy.groups },
+        private_files: private_files(config).map(|path| text(&path)).collect(),
         memory_limit: config.memory_limit.0.map(|limit| limit.as_u64() as i64),
         requested_memory: requested_memory.map(|bytes| bytes as i64),
         max_running_statements: config.max_running_statements.get().into(),
@@ -63,6 +66,23 @@ pub fn setup(config: &Config, sockets: &Path, requested_memory: Option<u64>) -> 
         create_demo: false,
         log_level: config.log_level.to_string(),
     }
+}
+
+/// The files outside the data folder that hold secrets, or that decide who may log in.
+fn private_files(config: &Config) -> impl Iterator<Item = PathBuf> {
+    let Config { kerberos, tls, ldap, jwt, .. } = config;
+    let named = [
+        &config.audit_file(),
+        &kerberos.keytab,
+        &tls.certificate,
+        &tls.key,
+        &ldap.ca_file,
+        &ldap.bind_password_file,
+        &jwt.ca_file,
+        &jwt.key_file,
+        &jwt.secret_file,
+    ];
+    named.map(Option::clone).into_iter().flatten()
 }
 
 pub fn spawn(setup: Setup, health_timeout: Duration) -> io::Result<Arc<Engine>> {

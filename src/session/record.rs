@@ -12,7 +12,7 @@ use skep_idl::tcli::TProtocolVersion;
 use skep_metastore::{Revision, SessionDefinition, SessionRecord};
 use uuid::Uuid;
 
-use super::{Session, Sessions, Terms, User, now};
+use super::{Identity, Session, Sessions, Terms, User, now};
 use crate::error::{Error, Result};
 use crate::gateway::Gateway;
 use crate::pool::Choice;
@@ -64,15 +64,19 @@ impl Sessions {
         Ok(())
     }
 
-    /// The session of a record, if there is one.
-    pub(super) async fn restore(&self, id: Uuid) -> Result<Option<Arc<Session>>> {
+    /// The session of a record, if there is one. A caller who may not have it learns nothing of it, and takes no slot.
+    pub(super) async fn restore(&self, id: Uuid, may_have: impl FnOnce(&Identity) -> bool) -> Result<Option<Arc<Session>>> {
         let Some(SessionRecord { revision, expires, definition: Some(stored), .. }) =
             self.store.read(id, None, now()).await?
         else {
             return Ok(None);
         };
         let SessionDefinition { protocol, fetch_size, opened, .. } = stored;
-        let terms = Terms { user: User(stored.user.clone()), protocol: TProtocolVersion(protocol), fetch_size, opened };
+        let owner = Identity { user: User(stored.user.clone()), proxy: stored.proxy.clone(), account: stored.account.clone() };
+        if !may_have(&owner) {
+            return Err(Error::InvalidSession);
+        }
+        let terms = Terms { owner, protocol: TProtocolVersion(protocol), fetch_size, opened };
         let state = state_in(stored)?;
         let session = self.create(id, terms, None)?;
         *session.state.lock() = state;
@@ -134,9 +138,11 @@ impl Sessions {
 }
 
 fn definition(session: &Session, state: &SessionState) -> SessionDefinition {
-    let Terms { user, protocol, fetch_size, opened } = session.terms.clone();
+    let Terms { owner: Identity { user, proxy, account }, protocol, fetch_size, opened } = session.terms.clone();
     SessionDefinition {
         user: user.0,
+        proxy,
+        account,
         protocol: protocol.0,
         fetch_size,
         opened,

@@ -3,6 +3,7 @@
 //! Text becomes a [`Statement`]. The binder gives a query's names and types Spark's meaning, and builds DataFusion's
 //! plan from it. DataFusion's own SQL front end is not used.
 
+pub mod access;
 mod ast;
 mod binder;
 mod literal;
@@ -20,7 +21,7 @@ pub mod warehouse;
 
 use datafusion::error::DataFusionError;
 
-pub use binder::{Planned, Scope, Source, View, plan, plan_view};
+pub use binder::{Limit, Planned, Scope, Source, View, plan, plan_view};
 use parser::Position;
 pub use parser::{parse, parse_query};
 pub use quoting::{quoted_name, quoted_text, quoted_text_in};

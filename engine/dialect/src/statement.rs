@@ -9,7 +9,7 @@ use skep_functions::Typed;
 use skep_metastore::warehouse::Traits;
 
 use crate::warehouse::{self, PartitionNames};
-use crate::{HiveType, ast, load, materialized, resource};
+use crate::{HiveType, access, ast, load, materialized, resource};
 
 #[derive(Debug)]
 pub enum Statement {
@@ -25,6 +25,7 @@ pub enum Statement {
     BulkLoad(load::Statement),
     Materialized(materialized::Statement),
     Resource(resource::Statement),
+    Access(access::Statement),
 
     Use(String),
     Set {
@@ -94,7 +95,6 @@ pub enum Show {
     Properties { table: Name, key: Option<String> },
     Create { name: Name, only_view: bool },
     Indexes(Name),
-    Grants,
     Functions { pattern: Option<String> },
     Function { name: String, extended: bool },
     Table { name: Name, detail: Detail, partition: PartitionSpec },
@@ -116,6 +116,7 @@ impl Statement {
         match self {
             Self::BulkLoad(statement) => matches!(statement, load::Statement::Show(_)),
             Self::Materialized(statement) => statement.has_result_set(),
+            Self::Access(statement) => statement.has_result_set(),
             Self::Resource(statement) => statement.has_result_set(),
             other => matches!(other, Self::Query(_) | Self::Explain { .. } | Self::ShowSettings { .. } | Self::Show(_)),
         }

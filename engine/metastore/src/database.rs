@@ -1,7 +1,5 @@
 //! Opens one part of the metastore, on SQLite or PostgreSQL. All else in this crate is SQL that both understand.
 
-use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,6 +8,7 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, AnyPool, Connection, Executor, SqlSafeStr};
 
+use crate::private::{make_private, open_private_file};
 use crate::{Error, Result};
 
 /// Where the metastore is.
@@ -52,12 +51,16 @@ impl Part {
 
     async fn open_sqlite(&'static self, folder: &Path) -> Result<AnyPool> {
         // Neither SQLite's switch to WAL nor sqlx's migrator waits for another process that is doing the same.
-        let opening = File::create(folder.join(format!("{}.lock", self.name))).map_err(sqlx::Error::Io)?;
+        let opening = open_private_file(&folder.join(format!("{}.lock", self.name))).map_err(sqlx::Error::Io)?;
         opening.lock().map_err(sqlx::Error::Io)?;
 
         let path = std::path::absolute(folder.join(format!("{}.db", self.name))).map_err(sqlx::Error::Io)?;
         if !path.exists() {
-            File::options().write(true).create_new(true).mode(0o600).open(&path).map_err(sqlx::Error::Io)?;
+            open_private_file(&path).map_err(sqlx::Error::Io)?;
+        }
+        // SQLite gives the other two the permissions of the first, when it makes them.
+        for extension in ["db", "db-wal", "db-shm"] {
+            make_private(&path.with_extension(extension)).map_err(sqlx::Error::Io)?;
         }
         let url = format!("sqlite:{}", percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC));
         let mut connection = AnyConnection::connect(&url).await?;

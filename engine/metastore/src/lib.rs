@@ -8,6 +8,7 @@ mod database;
 pub mod jobs;
 mod model;
 mod partition_names;
+mod private;
 pub mod resources;
 pub mod rights;
 mod scratch;
@@ -29,6 +30,7 @@ use database::Part;
 use jobs::{Bell, JobId, Limits};
 pub use model::*;
 pub use partition_names::{DEFAULT_PARTITION, partition_name, partition_values};
+pub use private::create_private_folder;
 pub use scratch::Scratch;
 pub use sessions::{SessionDefinition, SessionRecord, SessionStore};
 pub use snapshot::Snapshot;
@@ -42,6 +44,7 @@ static CATALOG: Part = Part {
         include_str!("../migrations/catalog/0002_warehouse.sql"),
         include_str!("../migrations/catalog/0003_jobs.sql"),
         include_str!("../migrations/catalog/0004_views.sql"),
+        include_str!("../migrations/catalog/0005_rights.sql"),
     ],
     pragmas: "PRAGMA busy_timeout = 60000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
 };
@@ -50,6 +53,9 @@ static CATALOG: Part = Part {
 pub enum Error {
     #[error("Database not found: {0}")]
     DatabaseNotFound(String),
+    /// A name or password that cannot be stored.
+    #[error("{0}")]
+    Refused(String),
     #[error("The table was dropped while the statement ran")]
     TableDropped,
     #[error("The label {label} has already been used in {database}, by job {job}, so nothing was written")]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::rights::Object;
 use crate::{Result, Snapshot, Transaction};
 
 /// A key with one of these in it holds a secret.
@@ -13,6 +14,9 @@ const MASK: &str = "******";
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Resource {
     pub properties: BTreeMap<String, String>,
+    /// One with none is the admins'.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
 }
 
 impl Resource {
@@ -75,6 +79,7 @@ impl Transaction {
     }
 
     pub async fn drop_resource(&mut self, name: &str) -> Result<()> {
+        self.remove_grants_on(&Object::Resource(name.into())).await?;
         self.execute(sqlx::query("DELETE FROM resources WHERE name = $1").bind(name)).await
     }
 }

@@ -4,6 +4,8 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::private::create_private_folder;
+
 const SCRATCH: &str = "scratch";
 
 /// A process's claim. The system drops the lock when the process ends, however it ends.
@@ -17,12 +19,12 @@ pub struct Scratch {
 impl Scratch {
     pub fn claim(data_dir: &Path, name: &str) -> io::Result<Self> {
         let all = data_dir.join(SCRATCH);
-        fs::create_dir_all(&all)?;
+        create_private_folder(&all)?;
         // Locked before it gets its name, so that no one takes it for a dead process's.
         let file = tempfile::NamedTempFile::new_in(&all)?;
         file.as_file().lock()?;
         let lock = file.persist(lock_path(data_dir, name))?;
-        fs::create_dir_all(all.join(name))?;
+        create_private_folder(&all.join(name))?;
         Ok(Self { folder: Path::new(SCRATCH).join(name), _lock: lock })
     }
 

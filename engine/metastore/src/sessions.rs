@@ -21,6 +21,12 @@ static SESSIONS: Part = Part {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SessionDefinition {
     pub user: String,
+    /// The login that opened it for `user`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<String>,
+    /// The id of the user's password account when it opened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
     /// As on the wire.
     pub protocol: i32,
     pub fetch_size: i32,

@@ -10,6 +10,7 @@ use sqlx::query::Query;
 
 use crate::jobs::Bell;
 use crate::model::*;
+use crate::rights::Object;
 use crate::snapshot::version;
 use crate::warehouse::Remains;
 use crate::{Error, Result, Snapshot};
@@ -33,12 +34,14 @@ impl Transaction {
 
     /// The database must be empty.
     pub async fn drop_database(&mut self, name: &str) -> Result<()> {
+        self.remove_grants_on(&Object::Database(name.into())).await?;
         self.execute(sqlx::query("DELETE FROM databases WHERE name = $1").bind(name)).await
     }
 
     /// Creates a table, or replaces the name and definition of the one with its id. The materialized views that it no
-    /// longer fits become inactive.
+    /// longer fits become inactive, and its grants follow it.
     pub async fn put_table(&mut self, table: &Table) -> Result<()> {
+        self.carry_grants(table).await?;
         self.write_table(table).await?;
         self.review_views(table, Some(table)).await
     }
@@ -72,6 +75,10 @@ impl Transaction {
         }
         if let Some(tablets) = table.definition.tablets() {
             self.put_garbage(&table.id, tablets.revision + 1, &Remains::Folder(tablets.location.clone())).await?;
+        }
+        // A temporary table may have the name of a stored one, whose grants must stay.
+        if let Some(stored) = self.table_by_id(&table.id).await? {
+            self.remove_grants_on(&Object::Table(stored.name)).await?;
         }
         self.execute(sqlx::query("DELETE FROM tables WHERE id = $1").bind(table.id.as_str())).await
     }

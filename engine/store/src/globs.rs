@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectMeta;
 use skep_metastore::Location;
 
+use crate::links::Links;
 use crate::remote::Uri;
 use crate::wildcards::{Level, alternatives, invalid, is_hidden, split_origin};
 use crate::{AtPath, Error, Login, Place, Result, Stores, if_present};
@@ -29,6 +30,8 @@ struct Entry {
 
 impl Stores {
     /// The files that any of the patterns match, by their paths. Fails if one of them matches none.
+    ///
+    /// Links may lead anywhere in the roots, so the right to each match is for the caller to check.
     pub async fn glob(&self, patterns: &[String], login: &Login) -> Result<BTreeMap<String, Match>> {
         let mut search = Search { stores: self, login, origins: BTreeMap::new() };
         let mut found = BTreeMap::new();
@@ -94,10 +97,13 @@ impl Search<'_> {
     /// What comes before the first wildcard must be inside an allowed root.
     fn root(&mut self, text: &str) -> Result<Entry> {
         let location = Location::of_uri(text);
-        let Location::Remote(uri) = &location else {
-            return Ok(Entry { path: location.key(), place: self.stores.resolve(&location)?, file: None });
+        let uri = match &location {
+            Location::Remote(uri) => Uri::parse(uri)?,
+            Location::Managed(path) | Location::External(path) => {
+                let place = Place::Local(self.stores.permission.of_path(path, Links::Any)?);
+                return Ok(Entry { path: location.key(), place, file: None });
+            }
         };
-        let uri = Uri::parse(uri)?;
         self.stores.permission.of_uri(&uri)?;
         let path = uri.to_string();
         let place = match self.origins.get(&uri.origin) {
@@ -118,7 +124,7 @@ impl Search<'_> {
         match (&folder.place, level) {
             (Place::Local(parent), _) => {
                 for name in local_names(parent, level, is_last)? {
-                    let place = Place::Local(self.stores.permission.of_path(&parent.join(&name))?);
+                    let place = Place::Local(self.stores.permission.of_path(&parent.join(&name), Links::Any)?);
                     children.extend(looked_at(Entry { path: path(&name), place, file: None }).await?);
                 }
             }

@@ -1,10 +1,12 @@
 //! The registry of stores: local folders, S3 and HDFS. Every path from a user passes through it, each time it is used.
 
 mod globs;
+mod links;
 mod local;
 mod login;
 mod permission;
 mod place;
+mod private;
 mod remote;
 mod wildcards;
 
@@ -18,10 +20,14 @@ use parking_lot::Mutex;
 use skep_metastore::Location;
 
 pub use globs::Match;
-pub use login::Login;
+use links::Links;
+pub use login::{Login, is_endpoint};
 use permission::Permission;
 pub use place::Place;
 use remote::{Remote, Uri};
+
+/// With a bare `s3://` as a root, users can name any number of buckets.
+const MAX_CONNECTED: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -39,6 +45,10 @@ pub struct Settings {
     pub data_dir: PathBuf,
     /// Folders and URIs. A bare `s3://` or `hdfs://` is all of that kind.
     pub allowed_roots: Vec<String>,
+    /// Files that SQL may not touch, although they may be under a root.
+    pub private_files: Vec<PathBuf>,
+    /// Whether users must be kept from each other's files.
+    pub has_tenants: bool,
     /// Where warehouse tables are, if not in the data folder. SQL may not touch it.
     pub warehouse: Option<String>,
     /// By `object_store`'s keys. They replace those of the environment.
@@ -92,10 +102,36 @@ impl Stores {
     pub fn resolve(&self, location: &Location) -> Result<Place> {
         match location {
             Location::Managed(_) => self.unchecked(location),
-            Location::External(path) => self.permission.of_path(path).map(Place::Local),
+            Location::External(path) => self.permission.of_path(path, self.permission.links).map(Place::Local),
             Location::Remote(text) => {
                 let uri = Uri::parse(text)?;
                 self.permission.of_uri(&uri).and_then(|()| self.connect(uri))
+            }
+        }
+    }
+
+    /// What [`Place::uri`] would give, if the location may be used. It connects to nothing.
+    pub fn normalized(&self, location: &Location) -> Result<String> {
+        match location {
+            Location::Managed(_) => Ok(self.unchecked(location)?.uri()),
+            Location::External(path) => Ok(Place::Local(self.permission.of_path(path, Links::Any)?).uri()),
+            Location::Remote(text) => {
+                let uri = Uri::parse(text)?;
+                self.permission.of_uri(&uri).map(|()| uri.normalized())
+            }
+        }
+    }
+
+    /// The same for what a grant names, which may be above the roots, or be an endpoint of S3.
+    pub fn spelling(&self, text: &str) -> Result<String> {
+        if is_endpoint(text) {
+            return login::endpoint_url(text);
+        }
+        match Location::of_uri(text) {
+            Location::Remote(text) => Ok(Uri::parse(&text)?.normalized()),
+            Location::Managed(path) | Location::External(path) => {
+                permission::require_absolute(&path)?;
+                Ok(Place::Local(links::without_links(&path)?).uri())
             }
         }
     }
@@ -138,6 +174,9 @@ impl Stores {
             Some(store) => Arc::clone(store),
             None => uri.connect(&self.settings, &Login::default())?,
         };
+        if connected.len() >= MAX_CONNECTED {
+            connected.clear();
+        }
         connected.insert(uri.origin.clone(), Arc::clone(&store));
         Ok(Place::Remote(Remote { uri, store }))
     }

@@ -11,10 +11,12 @@ use bytes::Bytes;
 use object_store::ObjectMeta;
 
 use crate::permission::Permission;
+use crate::private::Identity;
 use crate::{AtPath, Error, File, Judge, Result, Verdict, if_present};
 
 pub fn list(root: &Path, permission: &Permission, judge: Judge) -> Result<Vec<File>> {
-    let mut walk = Walk { permission, judge, followed: HashSet::new(), files: Vec::new() };
+    let private = permission.private.identities();
+    let mut walk = Walk { permission, private, judge, followed: HashSet::new(), files: Vec::new() };
     match if_present(fs::metadata(root)).at(root)? {
         Some(metadata) if metadata.is_dir() => walk.folder(root, "")?,
         Some(metadata) => walk.file(root, "", "", &metadata)?,
@@ -25,6 +27,7 @@ pub fn list(root: &Path, permission: &Permission, judge: Judge) -> Result<Vec<Fi
 
 struct Walk<'a> {
     permission: &'a Permission,
+    private: Vec<Identity>,
     judge: Judge,
     followed: HashSet<PathBuf>,
     files: Vec<File>,
@@ -44,7 +47,7 @@ impl Walk<'_> {
             }
             let (mut child, is_link) = (entry.path(), entry.file_type().at(path)?.is_symlink());
             if is_link {
-                child = self.permission.of_path(&child)?;
+                child = self.permission.of_path(&child, self.permission.links)?;
                 if child.is_dir() && !self.followed.insert(child.clone()) {
                     return Err(Error::Invalid(format!("Links lead to {} more than once", child.display())));
                 }
@@ -64,6 +67,7 @@ impl Walk<'_> {
 
     fn file(&mut self, path: &Path, folder: &str, name: &str, metadata: &Metadata) -> Result<()> {
         if metadata.is_file() {
+            self.permission.private.refuse_listed(path, metadata, &self.private)?;
             self.files.push(File {
                 folder: folder.into(),
                 name: name.into(),

@@ -43,6 +43,12 @@ struct Endpoint {
     is_path_style: bool,
 }
 
+impl Endpoint {
+    fn url(&self) -> String {
+        format!("{}://{}", self.scheme, self.host.to_lowercase())
+    }
+}
+
 struct Properties(BTreeMap<String, String>);
 
 impl Login {
@@ -71,6 +77,11 @@ impl Login {
     pub fn without_secrets(&self, text: &str) -> String {
         let secrets = self.credential.iter().flat_map(|it| it.token.iter().chain([&it.secret_key, &it.key_id]));
         secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "******"))
+    }
+
+    /// The load's own, as a grant names it.
+    pub fn endpoint(&self) -> Option<String> {
+        self.endpoint.as_ref().map(Endpoint::url)
     }
 
     pub(crate) fn is_servers(&self) -> bool {
@@ -185,6 +196,16 @@ impl Properties {
         // An address has no subdomain for a bucket.
         Ok(Some(Endpoint { scheme, host: host.into(), is_path_style: is_address || is_path_style != Some(false) }))
     }
+}
+
+/// Or else it names files.
+pub fn is_endpoint(text: &str) -> bool {
+    text.starts_with("http://") || text.starts_with("https://")
+}
+
+pub fn endpoint_url(text: &str) -> Result<String> {
+    let endpoint = Properties([(ENDPOINT[0].to_owned(), text.to_owned())].into()).endpoint()?;
+    Ok(endpoint.iter().map(Endpoint::url).collect())
 }
 
 /// For what becomes part of a host's name.

@@ -38,6 +38,14 @@ impl Place {
         }
     }
 
+    /// The one spelling that grants go by. [`Stores::resolve`](crate::Stores::resolve) has followed its links.
+    pub fn uri(&self) -> String {
+        match self {
+            Self::Local(path) => format!("file://{}", path.display()),
+            Self::Remote(remote) => remote.uri.normalized(),
+        }
+    }
+
     /// Whether this is `other`, or a folder above it.
     pub fn encloses(&self, other: &Self) -> bool {
         match (self, other) {

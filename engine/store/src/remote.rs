@@ -40,7 +40,8 @@ impl Uri {
             Some(rest) => rest.split_once('/').unwrap_or((rest, "")),
             None => ("", rest),
         };
-        if !host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:[]".contains(c)) {
+        // In a request's path, `.` or `..` for a bucket would make the first folder the bucket.
+        if host.starts_with('.') || !host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:[]".contains(c)) {
             return Err(Error::Invalid("A location's bucket or host must be a plain name, with no login".into()));
         }
         let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
@@ -52,6 +53,28 @@ impl Uri {
         let is_whole_kind = self.path.as_ref().is_empty() && [S3, HDFS].contains(&self.origin.as_str());
         (is_whole_kind && other.origin.starts_with(&self.origin))
             || (self.origin == other.origin && other.path.prefix_matches(&self.path))
+    }
+
+    /// With no slash at the end, unless it stands for every bucket or name node.
+    pub fn normalized(&self) -> String {
+        if self.path.as_ref().is_empty() { self.origin.clone() } else { self.to_string() }
+    }
+
+    /// One spelling for all that may mean the same files, at the price of taking some others for them. A name node has
+    /// many addresses, and a snapshot shows the folder that it is in.
+    pub fn without_aliases(&self) -> Self {
+        if !self.is_hdfs() {
+            return Self { origin: self.origin.to_lowercase(), path: self.path.clone() };
+        }
+        let (mut parts, mut kept) = (self.path.parts(), Vec::new());
+        while let Some(part) = parts.next() {
+            if part.as_ref() == ".snapshot" { drop(parts.next()) } else { kept.push(part) }
+        }
+        Self { origin: HDFS.into(), path: kept.into_iter().collect() }
+    }
+
+    pub fn is_reserved(&self) -> bool {
+        self.is_hdfs() && self.path.parts().next().is_some_and(|first| first.as_ref() == ".reserved")
     }
 
     pub fn is_hdfs(&self) -> bool {

@@ -13,6 +13,7 @@ use datafusion::prelude::SessionConfig;
 use skep_hive::Storage;
 use skep_idl::link::Setup;
 use skep_metastore::jobs::Limits;
+use skep_metastore::rights::Policy;
 use skep_metastore::{Address, Location, Metastore};
 use skep_store::{Settings, Stores};
 use skep_warehouse::{Selection, Warehouse};
@@ -26,6 +27,7 @@ pub struct Engine {
     pub storage: Arc<Storage>,
     pub warehouse: Arc<Warehouse>,
     pub compute: Handle,
+    pub policy: Policy,
     /// A statement holds a place from its start until its first page is ready.
     pub places: Semaphore,
     pub scratch: PathBuf,
@@ -68,6 +70,11 @@ impl Engine {
             storage,
             warehouse,
             compute,
+            policy: Policy {
+                is_enforced: setup.policy.is_enforced,
+                admins: setup.policy.admins.clone(),
+                groups: setup.policy.groups.clone(),
+            },
             places: Semaphore::new(setup.max_running_statements as usize),
             max_spool_size: setup.max_spool_size as u64,
             product_version: setup.product_version.clone(),
@@ -104,6 +111,8 @@ pub async fn open_warehouse(
     let stores = Arc::new(Stores::new(Settings {
         data_dir: data_dir.to_owned(),
         allowed_roots: setup.allowed_roots.clone(),
+        private_files: setup.private_files.iter().map(PathBuf::from).collect(),
+        has_tenants: setup.policy.is_enforced,
         warehouse: setup.warehouse_location.clone(),
         s3: setup.s3.clone(),
         hdfs: setup.hdfs.clone(),

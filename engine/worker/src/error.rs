@@ -13,6 +13,8 @@ pub enum Error {
     /// The statement is well formed, but makes no sense.
     #[error("{0}")]
     Invalid(String),
+    #[error("Permission denied: {0}")]
+    Denied(String),
     /// The operation was cancelled or timed out, and its state says so already.
     #[error("The statement was stopped")]
     Stopped,
@@ -95,6 +97,7 @@ impl Error {
             Self::TableNotFound(_) => semantic("42S02", 10001, self),
             Self::AlreadyExists(_) => semantic("42S01", 40000, self),
             Self::Invalid(_) => semantic("42000", 40000, self),
+            Self::Denied(_) => TStatus::error("42501", 40000, self.to_string()),
             Self::Stopped | Self::Spool(_) => failed(self),
             Self::Internal(_) => internal(self),
             Self::Dialect(error) => of_dialect(error),
@@ -149,7 +152,9 @@ fn of_warehouse(error: &skep_warehouse::Error) -> TStatus {
 fn of_catalog(error: &skep_metastore::Error) -> TStatus {
     match error {
         skep_metastore::Error::DatabaseNotFound(_) => semantic("42000", 10072, format!("{error} [SCHEMA_NOT_FOUND]")),
-        skep_metastore::Error::LabelUsed { .. } => semantic("42000", 40000, error),
+        skep_metastore::Error::LabelUsed { .. } | skep_metastore::Error::Refused(_) => {
+            semantic("42000", 40000, error)
+        }
         skep_metastore::Error::QueueFull(_) | skep_metastore::Error::DatabaseBusy(..) => {
             TStatus::error("53000", 0, error.to_string())
         }

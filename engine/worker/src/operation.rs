@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Result};
 use crate::result::ResultSet;
+use crate::rights::Clearance;
 use crate::watched::Meter;
 
 const PROGRESS_LOG_INTERVAL: Duration = Duration::from_secs(1);
@@ -22,6 +23,7 @@ pub struct Operation {
     pub stop: CancellationToken,
     pub meter: Arc<Meter>,
     pub notices: Arc<Notices>,
+    pub clearance: Clearance,
     started: Instant,
 }
 
@@ -126,6 +128,7 @@ impl Operation {
             stop: CancellationToken::new(),
             meter: Arc::default(),
             notices: Arc::default(),
+            clearance: Clearance::default(),
             started: Instant::now(),
         }
     }
@@ -228,6 +231,7 @@ impl Operation {
             failure: state.phase.failure().cloned(),
             progress: self.meter.progress(),
             all_fetched: state.result.as_ref().is_some_and(|result| result.is_all_fetched()),
+            result_rows: state.result.as_ref().map(|result| result.spool.rows() as i64),
             schema: state.result.as_ref().map(|result| result.schema()),
             whole_result: outcome.and_then(|outcome| outcome.whole_result.clone()),
             modified_rows: outcome.and_then(|outcome| Some(outcome.modified_rows? as i64)),

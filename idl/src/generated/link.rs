@@ -139,6 +139,118 @@ impl TSerializable for JobSettings {
 }
 
 //
+// Policy
+//
+
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Policy {
+  pub is_enforced: bool,
+  pub admins: Vec<String>,
+  pub groups: BTreeMap<String, Vec<String>>,
+}
+
+impl Policy {
+  pub fn new(is_enforced: bool, admins: Vec<String>, groups: BTreeMap<String, Vec<String>>) -> Policy {
+    Policy {
+      is_enforced,
+      admins,
+      groups,
+    }
+  }
+}
+
+impl TSerializable for Policy {
+  fn read_from_in_protocol(i_prot: &mut dyn TInputProtocol) -> thrift::Result<Policy> {
+    i_prot.read_struct_begin()?;
+    let mut f_1: Option<bool> = None;
+    let mut f_2: Option<Vec<String>> = None;
+    let mut f_3: Option<BTreeMap<String, Vec<String>>> = None;
+    loop {
+      let field_ident = i_prot.read_field_begin()?;
+      if field_ident.field_type == TType::Stop {
+        break;
+      }
+      let field_id = field_id(&field_ident)?;
+      match field_id {
+        1 => {
+          let val = i_prot.read_bool()?;
+          f_1 = Some(val);
+        },
+        2 => {
+          let list_ident = i_prot.read_list_begin()?;
+          let mut val: Vec<String> = Vec::with_capacity(list_ident.size as usize);
+          for _ in 0..list_ident.size {
+            let list_elem_0 = i_prot.read_string()?;
+            val.push(list_elem_0);
+          }
+          i_prot.read_list_end()?;
+          f_2 = Some(val);
+        },
+        3 => {
+          let map_ident = i_prot.read_map_begin()?;
+          let mut val: BTreeMap<String, Vec<String>> = BTreeMap::new();
+          for _ in 0..map_ident.size {
+            let map_key_1 = i_prot.read_string()?;
+            let list_ident = i_prot.read_list_begin()?;
+            let mut map_val_2: Vec<String> = Vec::with_capacity(list_ident.size as usize);
+            for _ in 0..list_ident.size {
+              let list_elem_3 = i_prot.read_string()?;
+              map_val_2.push(list_elem_3);
+            }
+            i_prot.read_list_end()?;
+            val.insert(map_key_1, map_val_2);
+          }
+          i_prot.read_map_end()?;
+          f_3 = Some(val);
+        },
+        _ => {
+          i_prot.skip(field_ident.field_type)?;
+        },
+      };
+      i_prot.read_field_end()?;
+    }
+    i_prot.read_struct_end()?;
+    verify_required_field_exists("Policy.is_enforced", &f_1)?;
+    verify_required_field_exists("Policy.admins", &f_2)?;
+    verify_required_field_exists("Policy.groups", &f_3)?;
+    let ret = Policy {
+      is_enforced: f_1.expect("auto-generated code should have checked for presence of required fields"),
+      admins: f_2.expect("auto-generated code should have checked for presence of required fields"),
+      groups: f_3.expect("auto-generated code should have checked for presence of required fields"),
+    };
+    Ok(ret)
+  }
+  fn write_to_out_protocol(&self, o_prot: &mut dyn TOutputProtocol) -> thrift::Result<()> {
+    let struct_ident = TStructIdentifier::new("Policy");
+    o_prot.write_struct_begin(&struct_ident)?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("isEnforced", TType::Bool, 1))?;
+    o_prot.write_bool(self.is_enforced)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("admins", TType::List, 2))?;
+    o_prot.write_list_begin(&TListIdentifier::new(TType::String, self.admins.len() as i32))?;
+    for e in &self.admins {
+      o_prot.write_string(e)?;
+    }
+    o_prot.write_list_end()?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("groups", TType::Map, 3))?;
+    o_prot.write_map_begin(&TMapIdentifier::new(TType::String, TType::List, self.groups.len() as i32))?;
+    for (k, v) in &self.groups {
+      o_prot.write_string(k)?;
+      o_prot.write_list_begin(&TListIdentifier::new(TType::String, v.len() as i32))?;
+      for e in v {
+        o_prot.write_string(e)?;
+      }
+      o_prot.write_list_end()?;
+    }
+    o_prot.write_map_end()?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_stop()?;
+    o_prot.write_struct_end()
+  }
+}
+
+//
 // Setup
 //
 
@@ -164,10 +276,12 @@ pub struct Setup {
   pub grace_millis: i64,
   pub compacts: bool,
   pub jobs: JobSettings,
+  pub policy: Policy,
+  pub private_files: Vec<String>,
 }
 
 impl Setup {
-  pub fn new<F4, F10, F11, F15, F16>(socket_path: String, data_dir: String, allowed_roots: Vec<String>, memory_limit: F4, max_running_statements: i32, max_spool_size: i64, product_version: String, create_demo: bool, log_level: String, metastore_url: F10, requested_memory: F11, s3: BTreeMap<String, String>, hdfs: BTreeMap<String, String>, catalogs: BTreeMap<String, String>, warehouse_location: F15, cache_size: F16, lease_millis: i64, grace_millis: i64, compacts: bool, jobs: JobSettings) -> Setup where F4: Into<Option<i64>>, F10: Into<Option<String>>, F11: Into<Option<i64>>, F15: Into<Option<String>>, F16: Into<Option<i64>> {
+  pub fn new<F4, F10, F11, F15, F16>(socket_path: String, data_dir: String, allowed_roots: Vec<String>, memory_limit: F4, max_running_statements: i32, max_spool_size: i64, product_version: String, create_demo: bool, log_level: String, metastore_url: F10, requested_memory: F11, s3: BTreeMap<String, String>, hdfs: BTreeMap<String, String>, catalogs: BTreeMap<String, String>, warehouse_location: F15, cache_size: F16, lease_millis: i64, grace_millis: i64, compacts: bool, jobs: JobSettings, policy: Policy, private_files: Vec<String>) -> Setup where F4: Into<Option<i64>>, F10: Into<Option<String>>, F11: Into<Option<i64>>, F15: Into<Option<String>>, F16: Into<Option<i64>> {
     Setup {
       socket_path,
       data_dir,
@@ -189,6 +303,8 @@ impl Setup {
       grace_millis,
       compacts,
       jobs,
+      policy,
+      private_files,
     }
   }
 }
@@ -216,6 +332,8 @@ impl TSerializable for Setup {
     let mut f_18: Option<i64> = None;
     let mut f_19: Option<bool> = None;
     let mut f_20: Option<JobSettings> = None;
+    let mut f_21: Option<Policy> = None;
+    let mut f_22: Option<Vec<String>> = None;
     loop {
       let field_ident = i_prot.read_field_begin()?;
       if field_ident.field_type == TType::Stop {
@@ -235,8 +353,8 @@ impl TSerializable for Setup {
           let list_ident = i_prot.read_list_begin()?;
           let mut val: Vec<String> = Vec::with_capacity(list_ident.size as usize);
           for _ in 0..list_ident.size {
-            let list_elem_0 = i_prot.read_string()?;
-            val.push(list_elem_0);
+            let list_elem_4 = i_prot.read_string()?;
+            val.push(list_elem_4);
           }
           i_prot.read_list_end()?;
           f_3 = Some(val);
@@ -277,9 +395,9 @@ impl TSerializable for Setup {
           let map_ident = i_prot.read_map_begin()?;
           let mut val: BTreeMap<String, String> = BTreeMap::new();
           for _ in 0..map_ident.size {
-            let map_key_1 = i_prot.read_string()?;
-            let map_val_2 = i_prot.read_string()?;
-            val.insert(map_key_1, map_val_2);
+            let map_key_5 = i_prot.read_string()?;
+            let map_val_6 = i_prot.read_string()?;
+            val.insert(map_key_5, map_val_6);
           }
           i_prot.read_map_end()?;
           f_12 = Some(val);
@@ -288,9 +406,9 @@ impl TSerializable for Setup {
           let map_ident = i_prot.read_map_begin()?;
           let mut val: BTreeMap<String, String> = BTreeMap::new();
           for _ in 0..map_ident.size {
-            let map_key_3 = i_prot.read_string()?;
-            let map_val_4 = i_prot.read_string()?;
-            val.insert(map_key_3, map_val_4);
+            let map_key_7 = i_prot.read_string()?;
+            let map_val_8 = i_prot.read_string()?;
+            val.insert(map_key_7, map_val_8);
           }
           i_prot.read_map_end()?;
           f_13 = Some(val);
@@ -299,9 +417,9 @@ impl TSerializable for Setup {
           let map_ident = i_prot.read_map_begin()?;
           let mut val: BTreeMap<String, String> = BTreeMap::new();
           for _ in 0..map_ident.size {
-            let map_key_5 = i_prot.read_string()?;
-            let map_val_6 = i_prot.read_string()?;
-            val.insert(map_key_5, map_val_6);
+            let map_key_9 = i_prot.read_string()?;
+            let map_val_10 = i_prot.read_string()?;
+            val.insert(map_key_9, map_val_10);
           }
           i_prot.read_map_end()?;
           f_14 = Some(val);
@@ -330,6 +448,20 @@ impl TSerializable for Setup {
           let val = JobSettings::read_from_in_protocol(i_prot)?;
           f_20 = Some(val);
         },
+        21 => {
+          let val = Policy::read_from_in_protocol(i_prot)?;
+          f_21 = Some(val);
+        },
+        22 => {
+          let list_ident = i_prot.read_list_begin()?;
+          let mut val: Vec<String> = Vec::with_capacity(list_ident.size as usize);
+          for _ in 0..list_ident.size {
+            let list_elem_11 = i_prot.read_string()?;
+            val.push(list_elem_11);
+          }
+          i_prot.read_list_end()?;
+          f_22 = Some(val);
+        },
         _ => {
           i_prot.skip(field_ident.field_type)?;
         },
@@ -352,6 +484,8 @@ impl TSerializable for Setup {
     verify_required_field_exists("Setup.grace_millis", &f_18)?;
     verify_required_field_exists("Setup.compacts", &f_19)?;
     verify_required_field_exists("Setup.jobs", &f_20)?;
+    verify_required_field_exists("Setup.policy", &f_21)?;
+    verify_required_field_exists("Setup.private_files", &f_22)?;
     let ret = Setup {
       socket_path: f_1.expect("auto-generated code should have checked for presence of required fields"),
       data_dir: f_2.expect("auto-generated code should have checked for presence of required fields"),
@@ -373,6 +507,8 @@ impl TSerializable for Setup {
       grace_millis: f_18.expect("auto-generated code should have checked for presence of required fields"),
       compacts: f_19.expect("auto-generated code should have checked for presence of required fields"),
       jobs: f_20.expect("auto-generated code should have checked for presence of required fields"),
+      policy: f_21.expect("auto-generated code should have checked for presence of required fields"),
+      private_files: f_22.expect("auto-generated code should have checked for presence of required fields"),
     };
     Ok(ret)
   }
@@ -468,6 +604,16 @@ impl TSerializable for Setup {
     o_prot.write_field_begin(&TFieldIdentifier::new("jobs", TType::Struct, 20))?;
     self.jobs.write_to_out_protocol(o_prot)?;
     o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("policy", TType::Struct, 21))?;
+    self.policy.write_to_out_protocol(o_prot)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("privateFiles", TType::List, 22))?;
+    o_prot.write_list_begin(&TListIdentifier::new(TType::String, self.private_files.len() as i32))?;
+    for e in &self.private_files {
+      o_prot.write_string(e)?;
+    }
+    o_prot.write_list_end()?;
+    o_prot.write_field_end()?;
     o_prot.write_field_stop()?;
     o_prot.write_struct_end()
   }
@@ -515,9 +661,9 @@ impl TSerializable for SessionState {
           let map_ident = i_prot.read_map_begin()?;
           let mut val: BTreeMap<String, String> = BTreeMap::new();
           for _ in 0..map_ident.size {
-            let map_key_7 = i_prot.read_string()?;
-            let map_val_8 = i_prot.read_string()?;
-            val.insert(map_key_7, map_val_8);
+            let map_key_12 = i_prot.read_string()?;
+            let map_val_13 = i_prot.read_string()?;
+            val.insert(map_key_12, map_val_13);
           }
           i_prot.read_map_end()?;
           f_2 = Some(val);
@@ -526,9 +672,9 @@ impl TSerializable for SessionState {
           let map_ident = i_prot.read_map_begin()?;
           let mut val: BTreeMap<String, String> = BTreeMap::new();
           for _ in 0..map_ident.size {
-            let map_key_9 = i_prot.read_string()?;
-            let map_val_10 = i_prot.read_string()?;
-            val.insert(map_key_9, map_val_10);
+            let map_key_14 = i_prot.read_string()?;
+            let map_val_15 = i_prot.read_string()?;
+            val.insert(map_key_14, map_val_15);
           }
           i_prot.read_map_end()?;
           f_3 = Some(val);
@@ -1052,10 +1198,11 @@ pub struct Report {
   pub whole_result: Option<WholeResult>,
   pub modified_rows: Option<i64>,
   pub all_fetched: bool,
+  pub result_rows: Option<i64>,
 }
 
 impl Report {
-  pub fn new<F7, F8, F9, F10, F11>(state: tcli::TOperationState, has_result_set: bool, writes: bool, ended: bool, log: Vec<String>, changes: Vec<SessionChange>, failure: F7, progress: F8, schema: F9, whole_result: F10, modified_rows: F11, all_fetched: bool) -> Report where F7: Into<Option<tcli::TStatus>>, F8: Into<Option<Progress>>, F9: Into<Option<tcli::TTableSchema>>, F10: Into<Option<WholeResult>>, F11: Into<Option<i64>> {
+  pub fn new<F7, F8, F9, F10, F11, F13>(state: tcli::TOperationState, has_result_set: bool, writes: bool, ended: bool, log: Vec<String>, changes: Vec<SessionChange>, failure: F7, progress: F8, schema: F9, whole_result: F10, modified_rows: F11, all_fetched: bool, result_rows: F13) -> Report where F7: Into<Option<tcli::TStatus>>, F8: Into<Option<Progress>>, F9: Into<Option<tcli::TTableSchema>>, F10: Into<Option<WholeResult>>, F11: Into<Option<i64>>, F13: Into<Option<i64>> {
     Report {
       state,
       has_result_set,
@@ -1069,6 +1216,7 @@ impl Report {
       whole_result: whole_result.into(),
       modified_rows: modified_rows.into(),
       all_fetched,
+      result_rows: result_rows.into(),
     }
   }
 }
@@ -1088,6 +1236,7 @@ impl TSerializable for Report {
     let mut f_10: Option<WholeResult> = None;
     let mut f_11: Option<i64> = None;
     let mut f_12: Option<bool> = None;
+    let mut f_13: Option<i64> = None;
     loop {
       let field_ident = i_prot.read_field_begin()?;
       if field_ident.field_type == TType::Stop {
@@ -1115,8 +1264,8 @@ impl TSerializable for Report {
           let list_ident = i_prot.read_list_begin()?;
           let mut val: Vec<String> = Vec::with_capacity(list_ident.size as usize);
           for _ in 0..list_ident.size {
-            let list_elem_11 = i_prot.read_string()?;
-            val.push(list_elem_11);
+            let list_elem_16 = i_prot.read_string()?;
+            val.push(list_elem_16);
           }
           i_prot.read_list_end()?;
           f_5 = Some(val);
@@ -1125,8 +1274,8 @@ impl TSerializable for Report {
           let list_ident = i_prot.read_list_begin()?;
           let mut val: Vec<SessionChange> = Vec::with_capacity(list_ident.size as usize);
           for _ in 0..list_ident.size {
-            let list_elem_12 = SessionChange::read_from_in_protocol(i_prot)?;
-            val.push(list_elem_12);
+            let list_elem_17 = SessionChange::read_from_in_protocol(i_prot)?;
+            val.push(list_elem_17);
           }
           i_prot.read_list_end()?;
           f_6 = Some(val);
@@ -1155,6 +1304,10 @@ impl TSerializable for Report {
           let val = i_prot.read_bool()?;
           f_12 = Some(val);
         },
+        13 => {
+          let val = i_prot.read_i64()?;
+          f_13 = Some(val);
+        },
         _ => {
           i_prot.skip(field_ident.field_type)?;
         },
@@ -1182,6 +1335,7 @@ impl TSerializable for Report {
       whole_result: f_10,
       modified_rows: f_11,
       all_fetched: f_12.expect("auto-generated code should have checked for presence of required fields"),
+      result_rows: f_13,
     };
     Ok(ret)
   }
@@ -1242,6 +1396,11 @@ impl TSerializable for Report {
     o_prot.write_field_begin(&TFieldIdentifier::new("allFetched", TType::Bool, 12))?;
     o_prot.write_bool(self.all_fetched)?;
     o_prot.write_field_end()?;
+    if let Some(fld_var) = self.result_rows {
+      o_prot.write_field_begin(&TFieldIdentifier::new("resultRows", TType::I64, 13))?;
+      o_prot.write_i64(fld_var)?;
+      o_prot.write_field_end()?
+    }
     o_prot.write_field_stop()?;
     o_prot.write_struct_end()
   }

@@ -91,7 +91,7 @@ fn pipes_in(data_dir: &Path) -> PathBuf {
 }
 
 fn new_pipe(folder: &Path) -> io::Result<pipe::Receiver> {
-    fs::create_dir_all(folder)?;
+    crate::create_private_folder(folder)?;
     let path = folder.join(Uuid::new_v4().simple().to_string());
     // Opened before it gets its name, so that no one takes it for a dead process's.
     let hidden = path.with_extension("new");

@@ -4,7 +4,8 @@ use sqlx::Any;
 use sqlx::any::AnyArguments;
 use sqlx::query::QueryAs;
 
-use super::{Job, JobId, Kind, Stage};
+use super::{Cause, Event, Job, JobId, Kind, Stage};
+use crate::rights::PUBLIC;
 use crate::warehouse::now;
 use crate::{Error, Result, Snapshot, Transaction};
 
@@ -104,6 +105,23 @@ impl Transaction {
         self.rings = true;
         self.keep_last_refresh(job).await?;
         if job.ended.is_some() { self.forget_old_jobs(job).await } else { Ok(()) }
+    }
+
+    /// Makes a dropped user's jobs nobody's, and ends those that have not ended. A view's refreshes stay scheduled.
+    pub(crate) async fn disown_jobs(&mut self, user: &str) -> Result<()> {
+        for mut job in self.read_jobs(sqlx::query_as("SELECT id, definition FROM jobs")).await? {
+            if job.submitter.user != user {
+                continue;
+            }
+            job.submitter.user = PUBLIC.into();
+            if job.kind != Kind::Refresh && job.apply(Event::Cancel(Cause::UserCancel, "Its user was dropped".into())) {
+                self.put_job(&job).await?;
+            } else {
+                let query = sqlx::query("UPDATE jobs SET definition = $2 WHERE id = $1").bind(job.id);
+                self.execute(query.bind(serde_json::to_string(&job)?)).await?;
+            }
+        }
+        Ok(())
     }
 
     pub async fn drop_job(&mut self, id: JobId) -> Result<()> {

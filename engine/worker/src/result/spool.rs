@@ -120,6 +120,10 @@ impl Spool {
         self.index.borrow().has_page(rows.saturating_add(1))
     }
 
+    pub fn rows(&self) -> usize {
+        self.index.borrow().rows
+    }
+
     pub fn position(&self) -> usize {
         self.index.borrow().cursor
     }

@@ -1,5 +1,6 @@
 //! Runs each kind of statement.
 
+mod access;
 mod alter;
 mod analyze;
 mod arrange;
@@ -31,6 +32,7 @@ use skep_idl::link::SessionChange;
 use skep_metastore::Description;
 
 pub use self::create::is_free;
+pub use self::load::split_pattern;
 pub use self::partition_spec::test_of;
 pub use self::warehouse::{Destination, Ready, Writing, column_named, needs_warehouse_table, writable};
 use crate::error::{Error, Result};
@@ -68,6 +70,7 @@ impl Run {
     }
 
     async fn execute(&self, statement: Statement, is_retry: bool) -> Result<Outcome> {
+        self.authorize(&statement).await?;
         match statement {
             Statement::Query(query) => self.query(query).await,
             Statement::Explain { mode, query } => self.explain(mode, query).await,
@@ -89,6 +92,7 @@ impl Run {
             Statement::Drop { view, name, if_exists } => self.drop_table(&name, view, if_exists).await,
             Statement::BulkLoad(statement) => self.load_statement(statement).await,
             Statement::Materialized(statement) => self.materialized_statement(statement).await,
+            Statement::Access(statement) => self.access_statement(statement).await,
             Statement::Resource(statement) => self.resource_statement(statement).await,
             Statement::Alter { name, change } => match self.warehouse_table(&name).await? {
                 Some(_) => self.alter_tablets(&name, change).await,

@@ -39,7 +39,7 @@ impl Run {
                     if new.kind() != old.kind() {
                         return Err(Error::Invalid("A resource's type cannot be changed".into()));
                     }
-                    Ok(Some(new))
+                    Ok(Some(Resource { owner: old.owner, ..new }))
                 })
                 .await
             }
@@ -66,7 +66,7 @@ impl Run {
 
     /// A row for each property, as in StarRocks.
     async fn show_resources(&self) -> Result<Listing> {
-        let resources = self.snapshot().await?.resources().await?;
+        let resources = self.resources_in_sight(&mut self.snapshot().await?).await?;
         let rows = resources.iter().flat_map(|(name, resource)| {
             resource.masked().map(move |(key, value)| row([name, resource.kind(), key, value]))
         });
@@ -126,7 +126,7 @@ fn checked(mut properties: BTreeMap<String, String>) -> Result<Resource> {
         let hint = suggestion(key, known.iter().copied());
         return Err(Error::Invalid(format!("A {kind} resource has no property '{key:.100}'{hint}")));
     }
-    let resource = Resource { properties };
+    let resource = Resource { properties, owner: None };
     let is_address = |address: &str| address.trim().starts_with("thrift://") && !address.contains('@');
     if resource.metastore_uris().is_some_and(|all| !all.split(',').all(is_address)) {
         return Err(Error::Invalid(format!(
