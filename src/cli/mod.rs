@@ -1,11 +1,13 @@
 //! The command line. It is the only part of this package that names the worker crate.
 
+mod access;
 mod admin;
 mod serve;
 mod settings;
 mod sql;
 mod supervise;
 mod sync;
+mod user;
 #[cfg(feature = "engine")]
 mod workers;
 
@@ -19,8 +21,6 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::config::Config;
-
-const LOCAL_URL: &str = "jdbc:hive2://127.0.0.1:10000/default";
 
 /// Whatever went wrong is only printed.
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -38,6 +38,9 @@ enum Command {
     /// Run a job worker, for loads, syncs and refreshes, with the settings of a deployment
     #[cfg(feature = "engine")]
     Builder(workers::BuilderOptions),
+    /// Manage the users who log in with a password that Skep keeps. Gateways may be running or not
+    #[command(subcommand)]
+    User(user::Command),
     /// Manage a deployment
     #[command(subcommand)]
     Admin(admin::Command),
@@ -59,6 +62,7 @@ pub fn run() -> ExitCode {
         Command::Sync(options) => return sync::run(options),
         #[cfg(feature = "engine")]
         Command::Builder(options) => workers::builder(options),
+        Command::User(command) => user::run(command),
         Command::Admin(command) => admin::run(command),
         Command::Supervise(options) => supervise::run(options),
         Command::Config => std::io::stdout().write_all(Config::sample().as_bytes()).map_err(Into::into),

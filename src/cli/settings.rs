@@ -29,3 +29,11 @@ impl Settings {
         Config::load(self.config.as_deref(), self.set.into_iter().chain(flags))
     }
 }
+
+/// Opening a metastore makes one, which a mistyped folder should not.
+pub fn require_catalog(config: &Config) -> Result<(), String> {
+    if config.metastore_url.is_some() || config.data_dir.join("catalog.db").is_file() {
+        return Ok(());
+    }
+    Err(format!("there is no catalog in {}; name the data folder with --data-dir", config.data_dir.display()))
+}
