@@ -1,19 +1,33 @@
 //! A server to connect to: `jdbc:hive2://host:port/database;option=value?setting=value#variable=value`.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Debug};
+use std::io;
+use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
 use skep_idl::tcli::{TOpenSessionReq, TProtocolVersion, TSessionHandle, TStatus};
 use skep_idl::{Client, PROXY_USER_KEY};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
 
+use crate::auth::{WRONG_PASSWORD, trust};
 use crate::discovery;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const RETRY_DELAY: Duration = Duration::from_millis(200);
 
-pub type Connection = Client<TcpStream>;
+pub type Connection = Client<Box<dyn Stream>>;
+
+/// With TLS or without.
+pub trait Stream: AsyncRead + AsyncWrite + Debug + Send + Sync + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Debug + Send + Sync + Unpin> Stream for S {}
 
 #[derive(Debug, Clone, Default)]
 pub struct Target {
@@ -24,7 +38,8 @@ pub struct Target {
     /// An option that asks for a transport other than SASL. Skep serves them all on one port, and others do not.
     pub other_transport: Option<String>,
     pub user: Option<String>,
-    pub password: Option<String>,
+    pub password: Option<Password>,
+    pub tls: Option<Arc<ClientConfig>>,
     /// For OpenSession.
     pub configuration: BTreeMap<String, String>,
 }
@@ -34,7 +49,17 @@ pub struct Target {
 pub struct Endpoint {
     pub address: String,
     user: String,
-    password: String,
+    password: Password,
+    tls: Option<Arc<ClientConfig>>,
+}
+
+#[derive(Clone)]
+pub struct Password(pub String);
+
+impl Debug for Password {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Password")
+    }
 }
 
 pub struct Opened {
@@ -56,6 +81,12 @@ pub enum Error {
     NoServer(String),
 }
 
+impl Error {
+    pub fn is_wrong_password(&self) -> bool {
+        matches!(self, Self::Connect { cause: skep_idl::Error::Refused(text), .. } if text.contains(WRONG_PASSWORD))
+    }
+}
+
 impl Target {
     /// Opens a session on the first of the servers that will have it, as hive-jdbc does.
     pub async fn open(&self, user: &str, protocol: TProtocolVersion) -> Result<Opened, Error> {
@@ -71,6 +102,8 @@ impl Target {
         for address in addresses {
             match self.endpoint(address, user).open(&request).await {
                 Ok(opened) => return Ok(opened),
+                // To try a wrong password on every server could lock its account in a directory.
+                Err(error) if error.is_wrong_password() => return Err(error),
                 Err(error) => failure = error,
             }
         }
@@ -81,18 +114,21 @@ impl Target {
         Endpoint {
             address,
             user: user.to_owned(),
-            password: self.password.clone().unwrap_or_else(|| "anonymous".into()),
+            password: self.password.clone().unwrap_or_else(|| Password("anonymous".into())),
+            tls: self.tls.clone(),
         }
+    }
+
+    /// The server's certificate must be for its host, and signed by an authority in the PEM file, or else the system's.
+    pub fn use_tls(&mut self, ca_file: Option<&Path>) -> Result<(), String> {
+        self.tls = Some(Arc::new(trust::tls_client(ca_file)?));
+        Ok(())
     }
 }
 
 impl Endpoint {
     pub async fn connect(&self) -> Result<Connection, Error> {
-        let login = async {
-            let stream = TcpStream::connect(&self.address).await?;
-            stream.set_nodelay(true)?;
-            Client::login(stream, &self.user, &self.password).await
-        };
+        let login = async { Client::login(self.stream().await?, &self.user, &self.password.0).await };
         let outcome = tokio::time::timeout(CONNECT_TIMEOUT, login).await;
         outcome.unwrap_or_else(|elapsed| Err(skep_idl::Error::Io(elapsed.into()))).map_err(|cause| self.failed(cause))
     }
@@ -101,6 +137,15 @@ impl Endpoint {
         while self.connect().await.is_err() {
             tokio::time::sleep(RETRY_DELAY).await;
         }
+    }
+
+    async fn stream(&self) -> io::Result<Box<dyn Stream>> {
+        let stream = TcpStream::connect(&self.address).await?;
+        stream.set_nodelay(true)?;
+        let Some(tls) = self.tls.clone() else { return Ok(Box::new(stream)) };
+        let host = self.address.rsplit_once(':').map_or("", |(host, _)| host.trim_matches(['[', ']']));
+        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+        Ok(Box::new(TlsConnector::from(tls).connect(name, stream).await?))
     }
 
     async fn open(self, request: &TOpenSessionReq) -> Result<Opened, Error> {
@@ -128,12 +173,19 @@ impl FromStr for Target {
         if host.is_empty() || url.contains("://") && !url.starts_with("jdbc:hive2://") {
             return Err("expected jdbc:hive2://HOST:PORT/DATABASE or HOST:PORT".into());
         }
+        if host.contains('@') {
+            return Err("give a user and a password as the options user= and password=, and not before the host".into());
+        }
         let mut target = Self::default();
         let (mut discovers, mut namespace) = (false, "hiveserver2");
+        let (mut uses_tls, mut ca_file) = (false, None);
         for (key, value) in pairs(options) {
             match key {
                 "user" => target.user = Some(value.into()),
-                "password" => target.password = Some(value.into()),
+                "password" => target.password = Some(Password(value.into())),
+                "ssl" => uses_tls = value.to_lowercase().parse().map_err(|_| "the option ssl must be true or false")?,
+                "sslTrustStore" => ca_file = Some(Path::new(value)),
+                "trustStorePassword" => return Err("sslTrustStore must be a PEM file, which has no password".into()),
                 PROXY_USER_KEY => drop(target.configuration.insert(key.into(), value.into())),
                 "serviceDiscoveryMode" if value.eq_ignore_ascii_case("zooKeeper") => discovers = true,
                 "zooKeeperNamespace" => namespace = value,
@@ -148,6 +200,11 @@ impl FromStr for Target {
         }
         if host.contains(',') && !discovers {
             return Err("several hosts need the option serviceDiscoveryMode=zooKeeper".into());
+        }
+        if uses_tls {
+            target.use_tls(ca_file)?;
+        } else if ca_file.is_some() {
+            return Err("the option sslTrustStore needs ssl=true".into());
         }
         let has_port = host.rsplit(']').next().is_some_and(|tail| tail.contains(':'));
         target.hosts = if has_port || discovers { host.to_owned() } else { format!("{host}:10000") };

@@ -25,6 +25,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Client<S> {
         let credentials = format!("\0{user}\0{password}");
         let opening = [SaslStatus::Start.message(b"PLAIN"), SaslStatus::Complete.message(credentials.as_bytes())];
         stream.write_all(&opening.concat()).await?;
+        stream.flush().await?;
         let status = stream.read_u8().await?;
         let text = read_frame(&mut stream, MAX_NEGOTIATION_SIZE).await?;
         if status != SaslStatus::Complete as u8 {
@@ -45,6 +46,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Client<S> {
     /// Sends a call and returns the reply, with neither payload decoded.
     pub async fn exchange(&mut self, call: &Message) -> Result<Message> {
         self.stream.write_all(&call.to_frame().with_length()).await?;
+        // TLS may hold back the end of a message.
+        self.stream.flush().await?;
         Message::parse(read_frame(&mut self.stream, MAX_REPLY_SIZE).await?)
     }
 }

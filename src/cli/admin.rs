@@ -3,16 +3,15 @@
 use skep_idl::tcli::TCloseSessionResp;
 use skep_idl::{DRAIN_METHOD, Message, decode};
 
-use super::{LOCAL_URL, Result};
-use crate::target::Target;
+use super::Result;
+use super::access::{Access, with_advice};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Make a gateway leave ZooKeeper, finish its statements and exit
+    /// Make a gateway leave ZooKeeper, finish its statements and exit. With logins, it takes an admin
     Drain {
-        /// The gateway's JDBC URL, or its HOST:PORT
-        #[arg(short, long, default_value = LOCAL_URL)]
-        url: Target,
+        #[command(flatten)]
+        access: Access,
         /// Return only once the gateway has stopped
         #[arg(long)]
         wait: bool,
@@ -24,8 +23,8 @@ pub enum Command {
 
 pub fn run(command: Command) -> Result<()> {
     match command {
-        Command::Drain { url, wait } => {
-            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(drain(&url, wait))
+        Command::Drain { access, wait } => {
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(drain(access, wait))
         }
         #[cfg(feature = "engine")]
         Command::Check(settings) => check(&settings.load([])?),
@@ -34,7 +33,7 @@ pub fn run(command: Command) -> Result<()> {
 
 #[cfg(feature = "engine")]
 fn check(config: &crate::config::Config) -> Result<()> {
-    super::workers::require_catalog(config)?;
+    super::settings::require_catalog(config)?;
     let setup = crate::pool::setup(config, &config.data_dir, None);
     match skep_worker::check(&setup, &mut std::io::stdout())? {
         0 => Ok(()),
@@ -42,13 +41,17 @@ fn check(config: &crate::config::Config) -> Result<()> {
     }
 }
 
-async fn drain(target: &Target, wait: bool) -> Result<()> {
+async fn drain(access: Access, wait: bool) -> Result<()> {
     const EMPTY_STRUCT: &[u8] = &[0];
+    let (target, user) = access.resolve()?;
     if target.namespace.is_some() {
         return Err("name the one gateway to drain, as HOST:PORT, in place of a ZooKeeper URL".into());
     }
-    let endpoint = target.endpoint(target.hosts.clone(), target.user.as_deref().unwrap_or("anonymous"));
-    let mut connection = endpoint.connect().await?;
+    let endpoint = target.endpoint(target.hosts.clone(), &user);
+    let mut connection = match endpoint.connect().await {
+        Err(error) if error.is_wrong_password() => return Err(with_advice(error, &target).into()),
+        connection => connection?,
+    };
     let reply = connection.exchange(&Message::call(DRAIN_METHOD, EMPTY_STRUCT.into(), None)).await?;
     decode::<TCloseSessionResp>(&reply.payload)?.status.into_result().map_err(|status| status.message().to_owned())?;
     eprintln!("{} is draining", endpoint.address);

@@ -1,6 +1,6 @@
 //! The client's session, and the calls that run one statement.
 
-use std::io::Write;
+use std::io::{self, IsTerminal, Write};
 
 use skep_idl::Cell;
 use skep_idl::tcli::*;
@@ -8,6 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::Printer;
 use crate::cli::Result;
+use crate::cli::access::{ask_password, with_advice};
 use crate::target::{self, Endpoint, Opened, Target};
 
 const PAGE_ROWS: i64 = 10_000;
@@ -19,10 +20,18 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(target: &Target, user: &str) -> Result<Self> {
-        match target.open(user, TProtocolVersion::HIVE_CLI_SERVICE_PROTOCOL_V11).await {
+    pub async fn open(mut target: Target, user: &str) -> Result<Self> {
+        const PROTOCOL: TProtocolVersion = TProtocolVersion::HIVE_CLI_SERVICE_PROTOCOL_V11;
+        let mut opened = target.open(user, PROTOCOL).await;
+        let wants_password = |error: &target::Error| error.is_wrong_password() && target.password.is_none();
+        if opened.as_ref().is_err_and(wants_password) && io::stdin().is_terminal() {
+            target.password = Some(ask_password(user)?);
+            opened = target.open(user, PROTOCOL).await;
+        }
+        match opened {
             Ok(Opened { endpoint, connection, session, .. }) => Ok(Self { endpoint, client: connection, session }),
             Err(target::Error::Refused(status)) => Err(message(status.error_message, status.sql_state).into()),
+            Err(error) if error.is_wrong_password() => Err(with_advice(error, &target).into()),
             Err(error) => Err(error.into()),
         }
     }

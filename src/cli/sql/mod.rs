@@ -14,17 +14,13 @@ use tokio::runtime::Runtime;
 
 use self::connection::Connection;
 use self::output::{Format, Printer};
-use super::{LOCAL_URL, Result};
-use crate::target::Target;
+use super::Result;
+use super::access::Access;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A JDBC URL, of one gateway or of ZooKeeper, or a gateway's HOST:PORT
-    #[arg(short, long, default_value = LOCAL_URL)]
-    url: Target,
-    /// The user to log in as [default: your login name]
-    #[arg(short = 'n', long)]
-    user: Option<String>,
+    #[command(flatten)]
+    access: Access,
     /// Run these statements and exit; may be repeated
     #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
     execute: Vec<String>,
@@ -44,9 +40,9 @@ pub fn run(options: Options) -> Result<()> {
         None if options.execute.is_empty() && !io::stdin().is_terminal() => vec![io::read_to_string(io::stdin())?],
         None => options.execute,
     };
-    let user = options.user.or(options.url.user.clone()).or_else(|| std::env::var("USER").ok());
+    let (target, user) = options.access.resolve()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let connection = runtime.block_on(Connection::open(&options.url, user.as_deref().unwrap_or("anonymous")))?;
+    let connection = runtime.block_on(Connection::open(target, &user))?;
     let mut shell = Shell { runtime, connection, format: options.format };
 
     let outcome = if scripts.is_empty() {
@@ -91,6 +87,7 @@ impl Shell {
 
     fn converse(&mut self) -> Result<()> {
         eprintln!("End each statement with a semicolon. Ctrl-C cancels, and Ctrl-D or quit leaves.");
+        // Its history is never written to a file, since a statement may hold a password.
         let mut editor = DefaultEditor::new()?;
         let mut text = String::new();
         loop {

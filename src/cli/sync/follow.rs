@@ -10,6 +10,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Failure;
 use super::display::Display;
+use crate::cli::access::{variable, with_advice};
 use crate::discovery;
 use crate::rest::{Refusal, SYNCS, Status};
 use crate::target::Target;
@@ -24,9 +25,14 @@ const LONGEST_DELAY: Duration = Duration::from_secs(2);
 pub async fn run(target: Target, user: String, patience: Duration, request: Request) -> Result<(), Failure> {
     let cannot_start = |error: &dyn std::error::Error| Failure::Refused(error.to_string());
     let mut signals = Signals::new().map_err(|error| cannot_start(&error))?;
-    let http = Client::builder().no_proxy().connect_timeout(CONNECT_TIMEOUT).timeout(REPLY_TIMEOUT).build();
-    let http = http.map_err(|error| cannot_start(&error))?;
-    let mut gateways = Gateways { http, target, user, patience, address: None, may_have_arrived: false };
+    let http = Client::builder().no_proxy().connect_timeout(CONNECT_TIMEOUT).timeout(REPLY_TIMEOUT);
+    let http = if let Some(tls) = target.tls.as_deref() { http.use_preconfigured_tls(tls.clone()) } else { http };
+    let http = http.build().map_err(|error| cannot_start(&error))?;
+    let token = variable("SKEP_TOKEN").filter(|_| target.password.is_none());
+    if token.as_ref().is_some_and(|token| !token.trim().bytes().all(|byte| byte.is_ascii_graphic())) {
+        return Err(Failure::Refused("the variable SKEP_TOKEN must hold a token and nothing else".into()));
+    }
+    let mut gateways = Gateways { http, target, user, token, patience, address: None, may_have_arrived: false };
 
     let (mut status, mut is_interrupted) = gateways.submit(request, &mut signals).await?;
     let (id, mut display) = (status.id, Display::new(&status));
@@ -86,6 +92,7 @@ struct Gateways {
     http: Client,
     target: Target,
     user: String,
+    token: Option<String>,
     patience: Duration,
     /// The one that answered last.
     address: Option<String>,
@@ -154,8 +161,13 @@ impl Gateways {
 
     async fn ask_once(&mut self, method: Method, path: &str, body: Option<String>) -> Result<Status, Fault> {
         let address = self.choose().await?;
-        let request = self.http.request(method, format!("http://{address}{SYNCS}{path}"));
-        let request = request.basic_auth(&self.user, self.target.password.as_ref()).body(body.unwrap_or_default());
+        let scheme = if self.target.tls.is_some() { "https" } else { "http" };
+        let request = self.http.request(method, format!("{scheme}://{address}{SYNCS}{path}"));
+        let request = match &self.token {
+            Some(token) => request.bearer_auth(token.trim()),
+            None => request.basic_auth(&self.user, self.target.password.as_ref().map(|password| &password.0)),
+        };
+        let request = request.body(body.unwrap_or_default());
         let exchange = async {
             let response = request.send().await?;
             Ok::<_, reqwest::Error>((response.status(), response.bytes().await?))
@@ -163,10 +175,15 @@ impl Gateways {
         let before = std::mem::replace(&mut self.may_have_arrived, true);
         let answer = exchange.await;
         self.may_have_arrived = before || answer.as_ref().is_err_and(|error| !error.is_connect());
-        let (status, body) = answer.map_err(|error| {
-            let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-            Fault::Silent(format!("no answer from {address}: {}", causes.last().unwrap_or(&error)))
-        })?;
+        let (status, body) = answer.map_err(|error| fault_of(&error, &address))?;
+        if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+            // A gateway that requires TLS says so in plain text.
+            let plain = || format!("{:.500}", String::from_utf8_lossy(&body).trim());
+            let text = serde_json::from_slice(&body).map_or_else(|_| plain(), |refusal: Refusal| refusal.error);
+            let needs_password = status == StatusCode::UNAUTHORIZED && self.token.is_none();
+            let error = if needs_password { with_advice(text, &self.target) } else { text };
+            return Err(Fault::Refused(Refusal { status, error, id: None }));
+        }
         let unreadable = |_| Fault::Silent(format!("{address} answered {status}, and not as Skep does"));
         if status.is_success() {
             return serde_json::from_slice(&body).map_err(unreadable);
@@ -184,6 +201,21 @@ impl Gateways {
         }
         self.address.clone().ok_or_else(|| Fault::Silent(format!("no gateway is registered under /{namespace}")))
     }
+}
+
+fn fault_of(error: &reqwest::Error, address: &str) -> Fault {
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| {
+        // An I/O error's own `source` skips the error that it wraps.
+        let wrapped = error.downcast_ref().and_then(std::io::Error::get_ref);
+        wrapped.map(|inner| inner as _).or(error.source())
+    });
+    let cause = causes.last().unwrap_or(error);
+    if let Some(rustls::Error::InvalidCertificate(_)) = cause.downcast_ref() {
+        // To try again would not help.
+        let error = format!("cannot trust {address}: {cause}");
+        return Fault::Refused(Refusal { status: StatusCode::FORBIDDEN, error, id: None });
+    }
+    Fault::Silent(format!("no answer from {address}: {cause}"))
 }
 
 /// Ctrl-C, and what a scheduler sends to stop a task.

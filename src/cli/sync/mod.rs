@@ -10,10 +10,11 @@ use std::process::ExitCode;
 use serde_json::{Map, Value, json};
 use skep_metastore::syncs::Request;
 
-use super::LOCAL_URL;
-use crate::target::Target;
+use super::access::Access;
 
-const EXIT_CODES: &str = "\
+const AFTER_HELP: &str = "\
+With no password, a bearer token in the variable SKEP_TOKEN is used.
+
 Exit codes:
   0    the sync finished
   1    it failed or was cancelled, and the target keeps its old rows
@@ -22,7 +23,7 @@ Exit codes:
   130  Ctrl-C or SIGTERM cancelled it";
 
 #[derive(clap::Args)]
-#[command(after_help = EXIT_CODES)]
+#[command(after_help = AFTER_HELP)]
 pub struct Options {
     /// The Hive table: [CATALOG.]DATABASE.TABLE
     #[arg(required_unless_present = "file")]
@@ -56,12 +57,8 @@ pub struct Options {
         "source", "target", "partitions", "columns", "defaults", "create", "overwrite_other_rows", "label", "properties"
     ])]
     file: Option<PathBuf>,
-    /// A JDBC URL, of one gateway or of ZooKeeper, or a gateway's HOST:PORT
-    #[arg(short, long, default_value = LOCAL_URL)]
-    url: Target,
-    /// The user to run it as [default: your login name]
-    #[arg(short = 'n', long)]
-    user: Option<String>,
+    #[command(flatten)]
+    access: Access,
     /// How long to keep trying while no gateway answers, or its queue is full
     #[arg(long, value_name = "TIME", default_value = "2m")]
     retry_for: humantime::Duration,
@@ -81,10 +78,10 @@ enum Failure {
 }
 
 pub fn run(options: Options) -> ExitCode {
-    let user = options.user.clone().or(options.url.user.clone()).or_else(|| std::env::var("USER").ok());
     let outcome = request(&options).map_err(Failure::Refused).and_then(|request| {
+        let (target, user) = options.access.resolve().map_err(Failure::Refused)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let following = follow::run(options.url, user.unwrap_or("anonymous".into()), *options.retry_for, request);
+        let following = follow::run(target, user, *options.retry_for, request);
         runtime.map_err(|error| Failure::Refused(error.to_string()))?.block_on(following)
     });
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
