@@ -4,9 +4,8 @@ use std::io;
 
 use skep_idl::link::Setup;
 
-use super::settings::Settings;
+use super::settings::{Settings, require_catalog};
 use super::{Result, allow_many_files, start_logging};
-use crate::config::Config;
 
 #[derive(clap::Args)]
 pub struct BuilderOptions {
@@ -29,16 +28,8 @@ pub fn builder(options: BuilderOptions) -> Result<()> {
     require_catalog(&config)?;
     start_logging(config.log_level);
     allow_many_files();
-    std::fs::create_dir_all(&config.data_dir)?;
+    skep_metastore::create_private_folder(&config.data_dir)?;
     skep_worker::build(crate::pool::setup(&config, &config.data_dir, None))
-}
-
-/// Opening a catalog would make one, which is never what a command that joins a deployment wants.
-pub fn require_catalog(config: &Config) -> Result<()> {
-    if config.metastore_url.is_some() || config.data_dir.join("catalog.db").is_file() {
-        return Ok(());
-    }
-    Err(format!("there is no catalog in {}; name the data folder with --data-dir", config.data_dir.display()).into())
 }
 
 /// Reads the settings from standard input, and ends the process when that closes, as it does when the gateway dies.

@@ -72,6 +72,7 @@ pub fn setup(config: &Config, sockets: &Path, requested_memory: Option<u64>) -> 
 fn private_files(config: &Config) -> impl Iterator<Item = PathBuf> {
     let Config { kerberos, tls, ldap, jwt, .. } = config;
     let named = [
+        &config.file().map(Path::to_owned),
         &config.audit_file(),
         &kerberos.keytab,
         &tls.certificate,

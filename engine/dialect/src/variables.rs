@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::parser::from_password;
 use crate::{Error, MAX_STATEMENT_SIZE, Result};
 
 /// Hive's `hive.variable.substitute.depth`.
@@ -19,6 +20,13 @@ pub fn expand_variables<'a, 'v>(sql: &'a str, lookup: impl Fn(&str) -> Option<&'
     for _ in 0..MAX_ROUNDS {
         if !sql.contains("${") {
             return Ok(sql);
+        }
+        // To leave it alone would be no better: one who meant a variable would get a password that anyone can guess.
+        if from_password(&sql).is_some_and(|rest| REFERENCE.is_match(rest)) {
+            return Err(Error::Invalid(
+                "A password takes no variable. For one that holds ${...} itself, SET hive.variable.substitute=false"
+                    .into(),
+            ));
         }
         let (mut expanded, mut done) = (String::new(), 0);
         for reference in REFERENCE.find_iter(&sql) {

@@ -41,7 +41,8 @@ impl Permission {
     pub fn new(settings: &Settings) -> Result<Self> {
         let data_dir = without_links(&settings.data_dir)?;
         let mut closed = vec![(data_dir.clone(), OWN_DATA), ("/proc".into(), PROCESSES)];
-        closed.extend(DATA_FOLDERS.iter().filter_map(|name| Some((data_dir.join(name).canonicalize().ok()?, OWN_DATA))));
+        closed
+            .extend(DATA_FOLDERS.iter().filter_map(|name| Some((data_dir.join(name).canonicalize().ok()?, OWN_DATA))));
         let mut warehouse_uri = None;
         match settings.warehouse.as_deref().map(Location::of_uri) {
             Some(Location::Remote(uri)) => warehouse_uri = Some(Uri::parse(&uri)?.without_aliases()),

@@ -152,9 +152,7 @@ fn of_warehouse(error: &skep_warehouse::Error) -> TStatus {
 fn of_catalog(error: &skep_metastore::Error) -> TStatus {
     match error {
         skep_metastore::Error::DatabaseNotFound(_) => semantic("42000", 10072, format!("{error} [SCHEMA_NOT_FOUND]")),
-        skep_metastore::Error::LabelUsed { .. } | skep_metastore::Error::Refused(_) => {
-            semantic("42000", 40000, error)
-        }
+        skep_metastore::Error::LabelUsed { .. } | skep_metastore::Error::Refused(_) => semantic("42000", 40000, error),
         skep_metastore::Error::QueueFull(_) | skep_metastore::Error::DatabaseBusy(..) => {
             TStatus::error("53000", 0, error.to_string())
         }

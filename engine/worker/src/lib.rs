@@ -24,6 +24,7 @@ mod pattern;
 mod relations;
 mod result;
 mod rewrite;
+mod rights;
 mod run;
 mod statements;
 mod watched;
@@ -56,7 +57,12 @@ pub fn serve(setup: Setup) -> Result<(), Box<dyn std::error::Error>> {
 
 /// Runs jobs, and never returns unless it cannot start.
 pub fn build(setup: Setup) -> Result<(), Box<dyn std::error::Error>> {
-    with_engine(&setup, async |engine| Ok(jobs::work(engine, setup.jobs.max_running as usize).await?))
+    with_engine(&setup, async |engine| {
+        if !engine.policy.is_enforced && !engine.storage.metastore.snapshot().await?.account_names().await?.is_empty() {
+            tracing::warn!("The metastore has users, but auth.methods is not set here, so jobs run with all rights");
+        }
+        Ok(jobs::work(engine, setup.jobs.max_running as usize).await?)
+    })
 }
 
 fn with_engine(

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use super::escapes::unescape;
+use super::passwords::may_be_password;
 use crate::literal::SUFFIXES;
 use crate::{Error, MAX_STATEMENT_SIZE, MAX_TOKENS, Result};
 
@@ -153,6 +154,8 @@ fn number_or_word(text: &str, position: Position) -> Result<(Kind, String, usize
         Ok((Kind::Number, value, length))
     } else if word_length(text) == length {
         Ok((Kind::Word, value, length))
+    } else if may_be_password(position.0, position.1) {
+        Err(Error::Syntax(format!("Expected: a password in quotes{position}")))
     } else {
         Err(Error::Syntax(format!("{:.100} is not a number{position}", &text[..length])))
     }

@@ -1,5 +1,6 @@
 //! Text to [`Statement`], by recursive descent.
 
+mod access;
 mod alter;
 mod call;
 mod ddl;
@@ -9,6 +10,7 @@ mod insert;
 mod interval;
 mod lexer;
 mod materialized;
+mod passwords;
 mod primary;
 mod query;
 mod reader;
@@ -23,6 +25,7 @@ mod warehouse;
 use std::sync::Arc;
 
 pub use self::lexer::Position;
+pub use self::passwords::from_password;
 use self::reader::{Reader, read};
 pub use self::types::{MAX_TYPE_DEPTH, parse_schema};
 use crate::{ExplainMode, Query, Result, Statement, ast};
@@ -41,14 +44,16 @@ pub fn parse_query(sql: &str) -> Result<Query> {
 
 /// The first words of Hive and Spark statements that Skep does not run.
 const OTHER_STATEMENTS: &[&str] = &[
-    "add", "alter", "analyze", "cache", "commit", "create", "drop", "export", "grant", "import", "insert", "load",
-    "lock", "merge", "msck", "refresh", "replace", "revoke", "rollback", "show", "start", "truncate", "uncache",
+    "add", "alter", "analyze", "cache", "commit", "create", "drop", "export", "import", "insert", "load", "lock",
+    "merge", "msck", "refresh", "replace", "rollback", "show", "start", "truncate", "uncache",
 ];
 
 impl Reader<'_> {
     fn statement(&mut self) -> Result<Statement> {
         if self.at_insert() {
             self.inserts().map(Statement::Insert)
+        } else if let Some(statement) = self.access_statement()? {
+            Ok(Statement::Access(statement))
         } else if let Some(statement) = self.warehouse_statement()? {
             Ok(statement)
         } else if self.at_query(0) {

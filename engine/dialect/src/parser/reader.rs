@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::lexer::{Kind, Position, Token, tokenize};
+use super::passwords::may_be_password;
 use crate::ast::Ident;
 use crate::{Error, MAX_DEPTH, Name, Result};
 
@@ -252,7 +253,11 @@ impl<'a> Reader<'a> {
     }
 
     pub fn expected<T>(&self, what: &str) -> Result<T> {
-        let found = if self.peek(0).kind == Kind::End { "EOF" } else { self.text(0) };
+        let found = match self.peek(0).kind {
+            Kind::End => "EOF",
+            _ if may_be_password(self.sql, self.offset()) => "what may be a password",
+            _ => self.text(0),
+        };
         Err(Error::Syntax(format!("Expected: {what}, found: {found:.100}{}", self.position(self.offset()))))
     }
 

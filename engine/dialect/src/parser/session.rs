@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::Reader;
 use super::lexer::after_comments;
+use super::passwords::announcement;
 use crate::{Error, Result, Statement, TIME_ZONE};
 
 impl Reader<'_> {
@@ -56,6 +57,9 @@ fn has_second_statement(text: &str) -> bool {
 fn key(text: &str) -> Result<String> {
     match text.trim().trim_matches('`') {
         "" => Err(Error::Syntax("Expected: a setting's name before '='".into())),
+        key if key.contains(char::is_whitespace) && announcement(key).is_some() => Err(Error::Unsupported(
+            "this form of SET; a password is changed with ALTER USER name IDENTIFIED BY '...'".into(),
+        )),
         key if key.contains(char::is_whitespace) => {
             Err(Error::Unsupported(format!("SET {key}; a setting is changed with SET key=value")))
         }

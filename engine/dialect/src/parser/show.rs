@@ -33,14 +33,6 @@ impl Reader<'_> {
             "show indexes from",
         ]) {
             Show::Indexes(self.name_and_container()?)
-        } else if self.words("show grant") {
-            if self.any_words(&["user", "role"]) {
-                self.identifier()?;
-            }
-            if !self.words("on all") && self.any_words(&["on table", "on database", "on"]) {
-                self.name()?;
-            }
-            Show::Grants
         } else if self.any_words(&["show functions", "show all functions", "show system functions"]) {
             Show::Functions { pattern: self.pattern()? }
         } else if self.any_words(&["describe", "desc"]) {

@@ -62,7 +62,9 @@ fn require_admin(rights: &Rights, what: &str) -> Result<()> {
 /// have them.
 async fn check_principals(snapshot: &mut Snapshot, principals: &[Principal], each: usize) -> Result<()> {
     if principals.len().saturating_mul(each) > MAX_GRANTS {
-        return Err(Error::Invalid(format!("The statement names more than the limit of {MAX_GRANTS} grants. Split it")));
+        return Err(Error::Invalid(format!(
+            "The statement names more than the limit of {MAX_GRANTS} grants. Split it"
+        )));
     }
     let known = snapshot.roles().await?;
     principals.iter().try_for_each(|principal| match principal {

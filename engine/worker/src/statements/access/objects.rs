@@ -50,7 +50,12 @@ impl Run {
     }
 
     /// Fails unless the object is there, and those of `parts` that are its columns. Call it only for a user who may know.
-    pub(super) async fn require_object(&self, snapshot: &mut Snapshot, object: &Object, parts: &[&Object]) -> Result<()> {
+    pub(super) async fn require_object(
+        &self,
+        snapshot: &mut Snapshot,
+        object: &Object,
+        parts: &[&Object],
+    ) -> Result<()> {
         match object {
             Object::Database(name) => self.require_database(snapshot, name).await.map(drop),
             Object::Table(name) | Object::Column(name, _) => {

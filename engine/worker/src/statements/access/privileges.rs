@@ -43,8 +43,8 @@ impl Run {
         }
         let unusable = match &statement.target {
             Target::Uri(text) if !skep_store::is_endpoint(text) => {
- self.engine.storage.stores.normalized(&Location::of_uri(text)).err()
-}
+                self.engine.storage.stores.normalized(&Location::of_uri(text)).err()
+            }
             _ => None,
         };
         let warning = unusable.map(|error| format!("no grant lifts this. {error}"));
@@ -140,7 +140,11 @@ fn is_part_of(grant: &Grant, (privilege, object): &Right) -> bool {
 }
 
 fn lacks_option(caller: &Rights, (privilege, object): &Right, target: &Target) -> Error {
-    Error::Denied(format!("{} lacks {privilege} with the grant option on {}", caller.user(), as_written(object, target)))
+    Error::Denied(format!(
+        "{} lacks {privilege} with the grant option on {}",
+        caller.user(),
+        as_written(object, target)
+    ))
 }
 
 /// Where a link leads is not for everyone to know.
@@ -156,9 +160,8 @@ fn still_held(principal: &Principal, held: &Rights, right: &Right, owners: &[Str
     } else if held.owns(owners) {
         "as an owner".into()
     } else {
-        let overlaps = |grant: &&Grant| {
-            is_part_of(grant, right) || (grant.privilege == *privilege && grant.object.covers(object))
-        };
+        let overlaps =
+            |grant: &&Grant| is_part_of(grant, right) || (grant.privilege == *privilege && grant.object.covers(object));
         let grant = held.grants().iter().filter(overlaps).find(|grant| grant.has_option || !option)?;
         format!("through the grant on {} to {}", grant.object, grant.principal)
     };

@@ -125,7 +125,8 @@ impl Run {
 }
 
 pub fn require_admin_option(caller: &Rights, role: &str, all: &[Membership]) -> Result<()> {
-    let gives_it = |one: &Membership| one.role == role && one.has_option && caller.principals().contains(&one.principal);
+    let gives_it =
+        |one: &Membership| one.role == role && one.has_option && caller.principals().contains(&one.principal);
     if caller.is_admin() || all.iter().any(gives_it) {
         return Ok(());
     }
