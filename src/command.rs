@@ -73,17 +73,6 @@ impl Command {
     }
 }
 
-/// The start of a statement, as other users may see it. That leaves out all of one whose properties may hold secrets.
-pub fn summary(sql: &str) -> String {
-    let words: Vec<_> = Words(sql).take(3).map(|word| format!("{word:.200}")).collect();
-    let lower = words.join(" ").to_ascii_lowercase();
-    let starts = ["create resource", "create external resource", "alter resource", "load label"];
-    if !starts.iter().any(|start| lower.starts_with(start)) {
-        return format!("{sql:.1000}");
-    }
-    format!("{} ...", words.join(" ").split('(').next().unwrap_or_default())
-}
-
 /// Skips space, semicolons and comments. An equals sign is a word.
 struct Words<'a>(&'a str);
 
@@ -106,13 +95,6 @@ impl<'a> Iterator for Words<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_summary_has_no_secrets() {
-        assert_eq!(summary("/* a */ Load LABEL d.l(DATA INFILE('x')) WITH BROKER ('a'='b')"), "Load LABEL d.l ...");
-        assert_eq!(summary("ALTER RESOURCE r SET PROPERTIES ('broker.password' = 'x')"), "ALTER RESOURCE r ...");
-        assert_eq!(summary("SELECT 'load label'"), "SELECT 'load label'");
-    }
 
     #[test]
     fn a_statement_is_told_by_its_first_words() {

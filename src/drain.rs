@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use skep_idl::DRAIN_METHOD;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use crate::audit::{Entry, Event, Outcome};
 use crate::error::{Error, Result};
 use crate::gateway::Gateway;
+use crate::session::Caller;
 
 /// A client that called this recently is taken to be in the middle of something.
 const QUIET: Duration = Duration::from_secs(2);
@@ -59,6 +62,17 @@ impl Drain {
 }
 
 impl Gateway {
+    pub async fn drain_for(&self, caller: &Caller) -> Result<()> {
+        let user = self.identify(caller, &[], None).await?.user;
+        if !self.rights(&user).await?.is_admin() {
+            return Err(self.deny(caller, &user.0, "only an admin may drain a gateway".into()));
+        }
+        let entry = caller.entry(&user.0);
+        self.audit.record(Entry { event: Event::Request, outcome: Outcome::Ok, text: Some(DRAIN_METHOD), ..entry });
+        self.drain.begin("skep admin drain was run");
+        Ok(())
+    }
+
     pub async fn until_drained(&self) {
         self.drain.until_begun().await;
         let half = self.config.drain_timeout / 2;

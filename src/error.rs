@@ -2,6 +2,9 @@
 
 use skep_idl::tcli::TStatus;
 
+/// SQL's "insufficient privilege", which a worker gives too.
+pub const DENIED_STATE: &str = "42501";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     // Hue looks for these two texts.
@@ -11,6 +14,13 @@ pub enum Error {
     LostSession(String),
     #[error("Invalid OperationHandle: the operation was closed, has expired, or was never started here")]
     InvalidOperation,
+    #[error("Permission denied: {0}")]
+    Denied(String),
+    #[error("The account {0} has been dropped since this connection logged in")]
+    AccountDropped(String),
+    /// Of a directory.
+    #[error("{0}")]
+    Unavailable(String),
     #[error("{0} is not supported")]
     Unsupported(String),
     #[error("{0}")]
@@ -59,8 +69,10 @@ impl From<Error> for TStatus {
             // Class 08 makes a connection pool replace the connection, which is right only here.
             Error::InvalidSession | Error::LostSession(_) => "08003",
             Error::Draining => "08S01",
+            Error::AccountDropped(_) => "28000",
             Error::Invalid(_) => "42000",
-            Error::Metastore(_) | Error::Scratch(_) | Error::Foreign(_) => "HY000",
+            Error::Denied(_) => DENIED_STATE,
+            Error::Metastore(_) | Error::Scratch(_) | Error::Foreign(_) | Error::Unavailable(_) => "HY000",
             Error::Unsupported(_) => "HYC00",
             Error::Limit(_) => "53000",
             Error::InvalidOperation | Error::WorkerUnavailable(_) | Error::WorkerEnded(_) => "HY000",

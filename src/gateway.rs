@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 use crate::jobs::Jobs;
 use crate::operation::{Operation, Request};
 use crate::pool::Pool;
-use crate::session::{Session, Sessions};
+use crate::session::{Caller, Session, Sessions};
 
 const TEND_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -47,6 +47,13 @@ impl Gateway {
         let logins = Logins::open(&config, &audit).await.map_err(Error::Invalid)?;
         let (drain, operations) = (Drain::default(), DashMap::new());
         Ok(Self { logins, audit, sessions, pool, jobs, config, drain, scratch, operations })
+    }
+
+    /// Ends the engines, and gives the statements that were still running their lines in the audit log.
+    pub async fn shut_down(&self) {
+        self.pool.close().await;
+        self.operations().iter().for_each(|operation| operation.audit_as_it_stands());
+        self.audit.flush().await;
     }
 
     /// Relative to the data folder.
@@ -76,24 +83,34 @@ impl Gateway {
     }
 
     /// Returns once it is known whether there will be rows.
-    pub async fn start_operation(self: &Arc<Self>, session: Arc<Session>, request: Request) -> Result<Arc<Operation>> {
-        let operation = Arc::new(Operation::new(Arc::clone(self), session, request));
+    pub async fn start_operation(
+        self: &Arc<Self>,
+        caller: &Caller,
+        session: Arc<Session>,
+        request: Request,
+    ) -> Result<Arc<Operation>> {
+        let operation = Arc::new(Operation::new(Arc::clone(self), caller, session, request));
         let id = operation.id;
         // Listed first, so that a drain either sees it or refuses it.
         self.operations.insert(id, Arc::clone(&operation));
         let limit = self.config.max_operations.get() as usize;
         if let Err(error) = self.drain.admit_statement().and_then(|()| operation.session.adopt(id, limit)) {
             self.operations.remove(&id);
-            return Err(error);
+            return Err(operation.refuse(error));
         }
         operation.start().await;
         Ok(operation)
     }
 
-    pub fn operation(&self, handle: &TOperationHandle) -> Result<Arc<Operation>> {
+    /// It reads nothing from the metastore, as a client may call for each row.
+    pub fn operation(&self, caller: &Caller, handle: &TOperationHandle) -> Result<Arc<Operation>> {
         let handle = &handle.operation_id;
         let operation = handle.id().and_then(|id| self.operation_by_id(id));
-        let operation = operation.filter(|operation| operation.is_opened_by(handle)).ok_or(Error::InvalidOperation)?;
+        let is_held = |Operation { id, session, .. }: &Operation| {
+            self.is_holder(caller, &session.terms.owner, session.id, Some(*id))
+        };
+        let operation =
+            operation.filter(|one| one.is_opened_by(handle) && is_held(one)).ok_or(Error::InvalidOperation)?;
         operation.touch();
         Ok(operation)
     }

@@ -1,16 +1,19 @@
 //! The statements about the gateway itself: SHOW ENGINES, SHOW SESSIONS, SHOW PROCESSLIST and KILL.
+//!
+//! Only an admin sees or ends the work of others.
 
 use std::time::Duration;
 
 use skep_idl::Cell;
 use skep_idl::tcli::TTypeId;
+use skep_metastore::rights::Rights;
 use uuid::Uuid;
 
 use crate::command::Inspection;
 use crate::error::{Error, Result};
 use crate::gateway::Gateway;
-use crate::pool::{Choice, Life, Member};
-use crate::session::now;
+use crate::pool::{Choice, Life, Member, Tenant};
+use crate::session::{Session, User, now};
 
 const TEXT: TTypeId = TTypeId::STRING_TYPE;
 const NUMBER: TTypeId = TTypeId::BIGINT_TYPE;
@@ -25,16 +28,17 @@ type Column<'a, T> = (&'static str, TTypeId, &'a dyn Fn(&T) -> Cell);
 
 impl Gateway {
     /// `None` for a statement with no result.
-    pub async fn inspect(&self, inspection: &Inspection) -> Result<Option<Listing>> {
+    pub async fn inspect(&self, user: &User, inspection: &Inspection) -> Result<Option<Listing>> {
+        let rights = &self.rights(user).await?;
         Ok(Some(match inspection {
-            Inspection::ShowEngines => self.show_engines(),
-            Inspection::ShowSessions => self.show_sessions(),
-            Inspection::ShowProcesses => self.show_processes(),
-            Inspection::Kill(words) => return self.kill(words).await.map(|()| None),
+            Inspection::ShowEngines => self.show_engines(rights),
+            Inspection::ShowSessions => self.show_sessions(rights),
+            Inspection::ShowProcesses => self.show_processes(rights),
+            Inspection::Kill(words) => return self.kill(rights, words).await.map(|()| None),
         }))
     }
 
-    fn show_engines(&self) -> Listing {
+    fn show_engines(&self, rights: &Rights) -> Listing {
         let state = |Member { engine, choice }: &Member| match engine.life() {
             Life::Starting => "starting",
             _ if engine.started.elapsed() >= self.config.max_age => "retiring",
@@ -45,8 +49,15 @@ impl Gateway {
         let of_choice = |member: &Member, cell: fn(&Choice) -> Option<Cell>| {
             member.choice.as_ref().and_then(cell).unwrap_or(Cell::Null)
         };
+        let is_shared_with_user = |member: &Member| match member.choice.as_ref().map(|choice| &choice.tenant) {
+            Some(Tenant::Group(name)) => rights.is_in_group(name),
+            tenant => tenant == Some(&Tenant::Server),
+        };
         list(
-            self.pool.members(),
+            self.pool
+                .members()
+                .into_iter()
+                .filter(|member| self.owns_engine(rights, member) || is_shared_with_user(member)),
             &[
                 ("id", NUMBER, &|member| number(member.engine.id)),
                 ("engine", TEXT, &|member| text(member.kind().name())),
@@ -62,8 +73,9 @@ impl Gateway {
         )
     }
 
-    fn show_sessions(&self) -> Listing {
+    fn show_sessions(&self, rights: &Rights) -> Listing {
         let mut sessions = self.sessions.all();
+        sessions.retain(|session| owns(rights, session));
         sessions.sort_by_key(|session| session.terms.opened);
         let sessions = sessions.into_iter().map(|session| {
             let state = session.state();
@@ -73,7 +85,7 @@ impl Gateway {
             sessions,
             &[
                 ("id", TEXT, &|(.., session)| text(session.id)),
-                ("user", TEXT, &|(.., session)| text(&session.terms.user.0)),
+                ("user", TEXT, &|(.., session)| text(&session.terms.owner.user.0)),
                 ("database", TEXT, &|(_, database, _)| text(database)),
                 ("engine", TEXT, &|(choice, ..)| choice.as_ref().map_or(Cell::Null, |choice| text(choice.kind.name()))),
                 ("operations", NUMBER, &|(.., session)| number(session.operation_count().unwrap_or_default())),
@@ -83,15 +95,16 @@ impl Gateway {
         )
     }
 
-    fn show_processes(&self) -> Listing {
-        let mut processes: Vec<_> = self.operations().iter().filter_map(|operation| operation.as_process()).collect();
+    fn show_processes(&self, rights: &Rights) -> Listing {
+        let own = self.operations().into_iter().filter(|operation| owns(rights, &operation.session));
+        let mut processes: Vec<_> = own.filter_map(|operation| operation.as_process()).collect();
         processes.sort_by_key(|process| std::cmp::Reverse(process.elapsed));
         list(
             processes,
             &[
                 ("id", TEXT, &|process| text(process.id)),
                 ("session_id", TEXT, &|process| text(process.session.id)),
-                ("user", TEXT, &|process| text(&process.session.terms.user.0)),
+                ("user", TEXT, &|process| text(&process.session.terms.owner.user.0)),
                 ("database", TEXT, &|process| text(&process.database)),
                 ("engine_id", NUMBER, &|process| process.engine.map_or(Cell::Null, number)),
                 ("state", TEXT, &|process| text(process.state)),
@@ -102,7 +115,7 @@ impl Gateway {
         )
     }
 
-    async fn kill(&self, words: &[String]) -> Result<()> {
+    async fn kill(&self, rights: &Rights, words: &[String]) -> Result<()> {
         let words: Vec<_> = words.iter().map(|word| word.trim_matches(['\'', '"', '`'])).collect();
         let (what, id) = match words[..] {
             [what @ ("query" | "session" | "engine"), id] => (what, id),
@@ -112,19 +125,41 @@ impl Gateway {
         };
         let uuid = id.parse::<Uuid>().ok();
         let is_named = |member: &Member| what == "engine" && id.parse() == Ok(member.engine.id);
+        let require = |is_own: bool| {
+            let refusal = || {
+                Error::Denied(format!("only an admin may kill the {what} {id}, which is not {}'s alone", rights.user()))
+            };
+            is_own.then_some(()).ok_or_else(refusal)
+        };
         if let Some(operation) = uuid.filter(|_| what.contains("query")).and_then(|id| self.operation_by_id(id)) {
+            require(owns(rights, &operation.session))?;
             operation.cancel().await;
         } else if let Some(session) = uuid.filter(|_| what.contains("session")).and_then(|id| self.sessions.get(id)) {
+            require(owns(rights, &session))?;
             self.close_session(&session).await?;
-        } else if let Some(Member { engine, .. }) = self.pool.members().into_iter().find(is_named) {
-            engine.end("KILL ENGINE was run");
-            engine.gone().await;
+        } else if let Some(member) = self.pool.members().into_iter().find(is_named) {
+            require(self.owns_engine(rights, &member))?;
+            member.engine.end("KILL ENGINE was run");
+            member.engine.gone().await;
         } else {
             return Err(Error::Invalid(format!("This gateway has no {what} with the id {id}")));
         }
         tracing::info!("Killed the {what} {id}");
         Ok(())
     }
+
+    fn owns_engine(&self, rights: &Rights, member: &Member) -> bool {
+        rights.is_admin()
+            || match member.choice.as_ref().map(|choice| &choice.tenant) {
+                Some(Tenant::User(user)) => user.0 == rights.user(),
+                Some(Tenant::Session(id)) => self.sessions.get(*id).is_some_and(|session| owns(rights, &session)),
+                Some(Tenant::Group(_) | Tenant::Server) | None => false,
+            }
+    }
+}
+
+fn owns(rights: &Rights, session: &Session) -> bool {
+    rights.owns(&[&session.terms.owner.user.0])
 }
 
 fn list<T>(items: impl IntoIterator<Item = T>, columns: &[Column<'_, T>]) -> Listing {

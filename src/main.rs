@@ -15,6 +15,7 @@ mod jobs;
 mod operation;
 mod pool;
 mod rest;
+mod secrets;
 mod service;
 mod session;
 mod target;

@@ -118,7 +118,7 @@ async fn serve(config: Arc<Config>, keys: Keys, demo: bool) -> Result<()> {
         _ = interrupt.recv() => {}
     }
     gateway.drain.end();
-    let _ = tokio::join!(gateway.close(), OptionFuture::from(registered));
+    let _ = tokio::join!(gateway.shut_down(), OptionFuture::from(registered));
     Ok(())
 }
 

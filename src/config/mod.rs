@@ -22,10 +22,11 @@ use tracing::level_filters::LevelFilter;
 
 pub use self::logins::{Auth, Jwt, Ldap};
 pub use self::port::{Kerberos, Tls};
-pub use self::tenants::Tenants;
+pub use self::tenants::{Proxy, Tenants};
 use self::values::{Auto, Setting};
 use crate::discovery::Login;
 use crate::pool::{NATIVE, SPARK, ShareLevel};
+use crate::secrets;
 use crate::target::Target;
 
 /// Declares a struct of settings. Those in its brackets are further such structs, for sections with files of their own.
@@ -61,7 +62,7 @@ macro_rules! settings {
 use settings;
 
 settings! {
-    Config [auth: Auth, ldap: Ldap, jwt: Jwt, kerberos: Kerberos, tls: Tls, tenants: Tenants]
+    Config [auth: Auth, ldap: Ldap, jwt: Jwt, kerberos: Kerberos, tls: Tls, tenants: Tenants, source: Source]
 
     /// The address to listen on. Beyond loopback, it needs auth.methods or auth.trust_network.
     "server.bind" bind: IpAddr = "127.0.0.1",
@@ -112,7 +113,7 @@ settings! {
     "session.max_count" max_sessions: NonZeroU32 = 10000,
     /// The most sessions that one user may have open.
     "session.max_per_user" max_sessions_per_user: NonZeroU32 = 5000,
-    /// Accounts that only act for other users. No session is opened for them without OpenSession.
+    /// Accounts that get no session without OpenSession, like those in [proxies]. It lets them act for nobody.
     "session.proxy_accounts" proxy_accounts: Vec<String> = "hue",
     /// A session with no calls and no running statement for this long is closed.
     "session.idle_timeout" session_idle_timeout: Duration = "4h",
@@ -217,6 +218,20 @@ settings! {
     "spark.conf.*" spark_conf: BTreeMap<String, String> = "\"spark.sql.shuffle.partitions\" = 64",
 }
 
+/// The file that the settings came from. It is a part with no settings of its own.
+#[derive(Debug)]
+pub struct Source(Option<PathBuf>);
+
+impl Source {
+    fn declared() -> Vec<(&'static str, &'static str, Value)> {
+        Vec::new()
+    }
+
+    fn from_values(_: &BTreeMap<String, Value>) -> Result<Self, Error> {
+        Ok(Self(None))
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot read {}: {cause}", path.display())]
@@ -224,7 +239,7 @@ pub enum Error {
     #[error("unknown setting '{key}'; did you mean '{nearest}'?")]
     Unknown { key: String, nearest: &'static str },
     #[error("the setting {key} cannot be {value}: {cause}")]
-    Invalid { key: &'static str, value: Value, cause: String },
+    Invalid { key: &'static str, value: String, cause: String },
     #[error("in the section {key}, {cause}")]
     InSection { key: &'static str, cause: String },
     #[error("{0}")]
@@ -256,11 +271,12 @@ impl Config {
             let distance =
                 |known: &&str| known.split('.').skip(1).chain([*known]).map(|k| strsim::levenshtein(&typed, k)).min();
             return Err(Error::Unknown {
-                key: key.clone(),
+                // With its equals sign left out, the value of a --set is part of the key.
+                key: secrets::before_secrets(key.split(' ').next().unwrap_or_default()).into(),
                 nearest: keys.into_iter().min_by_key(distance).unwrap_or(""),
             });
         }
-        Self::from_values(&values)?.checked()
+        Self { source: Source(file.map(Path::to_owned)), ..Self::from_values(&values)? }.checked()
     }
 
     fn checked(self) -> Result<Self, Error> {
@@ -275,6 +291,8 @@ impl Config {
             "the setting metastore.url must start with postgres://"
         } else if self.engines.contains_key(NATIVE) || self.engines.contains_key(SPARK) {
             "the names native and spark are taken, and cannot be used in [engines]"
+        } else if self.engines.values().any(|target| target.hosts.contains('@')) {
+            "a URL in [engines] gives its login as ;user=NAME;password=PASSWORD, and not before the host"
         } else if !self.catalogs.keys().all(is_catalog_name) {
             "a name in [catalogs] must be of lower-case letters, digits and underscores, and not skep or spark_catalog"
         } else if !self.catalogs.values().flat_map(|all| all.split(',')).all(|one| one.trim().starts_with("thrift://"))
@@ -291,12 +309,23 @@ impl Config {
         }))
     }
 
+    pub fn file(&self) -> Option<&Path> {
+        self.source.0.as_deref()
+    }
+
     pub fn metastore(&self) -> Address {
         Address::new(&self.data_dir, self.metastore_url.as_deref())
     }
 
     pub fn policy(&self) -> Policy {
         Policy { is_enforced: self.auth.is_on(), admins: self.auth.admins.clone(), groups: self.groups.clone() }
+    }
+
+    /// `None` if there is no audit log.
+    pub fn audit_file(&self) -> Option<PathBuf> {
+        let Tenants { is_audited, audit_file, .. } = &self.tenants;
+        let is_on = is_audited.0.unwrap_or(self.auth.is_on() || audit_file.is_some());
+        is_on.then(|| audit_file.clone().unwrap_or_else(|| self.data_dir.join("audit.log")))
     }
 
     pub fn job_limits(&self) -> Limits {
@@ -369,7 +398,7 @@ fn read<T: Setting>(key: &'static str, value: &Value) -> Result<T, Error> {
     T::read(value).map_err(|cause| match key.strip_suffix(".*") {
         // Its other entries may hold passwords.
         Some(key) => Error::InSection { key, cause },
-        None => Error::Invalid { key, value: value.clone(), cause },
+        None => Error::Invalid { key, value: secrets::shown(key, &value.to_string()).to_owned(), cause },
     })
 }
 
@@ -381,7 +410,8 @@ mod tests {
     fn the_sample_file_is_what_skep_config_prints_and_loads_as_the_defaults() {
         let path = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/conf/skep.toml"));
         assert_eq!(std::fs::read_to_string(path).unwrap(), Config::sample(), "run: skep config > conf/skep.toml");
-        let [loaded, defaults] = [Some(path), None].map(|file| format!("{:?}", Config::load(file, []).unwrap()));
+        let load = |file| Config { source: Source(None), ..Config::load(file, []).unwrap() };
+        let [loaded, defaults] = [Some(path), None].map(|file| format!("{:?}", load(file)));
         assert_eq!(loaded, defaults);
     }
 }

@@ -4,6 +4,7 @@
 //! of the database and settings stays the truth: it is sent ahead of each statement that needs it, and read back after
 //! USE and SET. An attachment can therefore be replaced, unless it holds temporary objects.
 
+mod guard;
 mod remote;
 
 use std::collections::BTreeMap;
@@ -13,10 +14,12 @@ use parking_lot::Mutex;
 use skep_idl::link::{Entry, SessionChange, SessionState};
 use skep_idl::{DEFAULT_DATABASE, FETCH_SIZE_KEY, VARIABLE_PREFIX};
 
+pub use self::guard::concerns_an_account;
 pub use self::remote::Remote;
 use crate::command::Command;
 use crate::error::{Error, Result};
 use crate::pool::{Choice, Engine, Kind, Lease};
+use crate::secrets::{Subject, is_secret};
 
 /// Those of one session.
 #[derive(Default)]
@@ -102,7 +105,10 @@ impl Attachment {
             self.sent.lock().settings.remove(key);
         }
         for (key, value) in &state.settings {
-            if self.takes(key) && settings.get(key).and_then(Option::as_ref) != Some(value) {
+            if self.takes(key)
+                && !Subject::has_password(value)
+                && settings.get(key).and_then(Option::as_ref) != Some(value)
+            {
                 self.doubt_setting(key);
                 let set = self.remote.run(self.assignment(key, value)).await;
                 set.map_err(|error| refusal(&format!("the session's setting {key}"), error))?;
@@ -137,6 +143,7 @@ impl Attachment {
         &self,
         command: &Command,
         row: &[String],
+        assigned: Option<&str>,
         before: &SessionState,
     ) -> Result<Vec<SessionChange>> {
         let removal = |key: &String| SessionChange::Setting(Entry { key: key.clone(), value: None });
@@ -145,8 +152,9 @@ impl Attachment {
             Command::Set { key } => {
                 // Spark answers with the value. If it were asked again, it would redact a secret and not find a
                 // variable.
-                let value = match row {
-                    [_, value] => value.clone(),
+                let value = match (row, assigned) {
+                    ([_, value], _) => value.clone(),
+                    (_, Some(value)) if is_secret(key, value) => value.to_owned(),
                     _ => self.remote.setting(&self.key_text(key)).await?,
                 };
                 self.sent.lock().settings.insert(key.clone(), Some(value.clone()));

@@ -1,12 +1,15 @@
 //! The gateway's side of an operation: all that clients ask about it, kept in memory, apart from its rows.
 
+mod audit;
 mod driver;
 mod fetch;
 mod site;
 mod status;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::net::IpAddr;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
@@ -19,11 +22,12 @@ use uuid::Uuid;
 
 use self::fetch::Cursor;
 use self::site::Placement;
-use crate::command::{self, Command};
+use crate::command::Command;
 use crate::error::{Error, Result};
 use crate::gateway::Gateway;
 use crate::pool::Lease;
-use crate::session::{Activity, Session};
+use crate::secrets::Masked;
+use crate::session::{Activity, Caller, Session};
 
 /// The newest lines of an operation's log that are kept.
 const MAX_LOG_LINES: usize = 2000;
@@ -37,19 +41,15 @@ pub struct Request {
     pub overlay: BTreeMap<String, String>,
     pub timeout: Option<Duration>,
     pub command: Command,
-    /// The start of the statement, for SHOW PROCESSLIST.
-    pub summary: String,
 }
 
 impl Request {
     pub fn statement(sql: &str, payload: Bytes, overlay: BTreeMap<String, String>, timeout: Option<Duration>) -> Self {
-        let (command, summary) = (Command::of(sql), command::summary(sql));
-        Self { method: Method::ExecuteStatement, payload, overlay, timeout, command, summary }
+        Self { method: Method::ExecuteStatement, payload, overlay, timeout, command: Command::of(sql) }
     }
 
     pub fn metadata(method: Method, payload: Bytes) -> Self {
-        let summary = method.name().to_owned();
-        Self { method, payload, overlay: BTreeMap::new(), timeout: None, command: Command::Browse, summary }
+        Self { method, payload, overlay: BTreeMap::new(), timeout: None, command: Command::Browse }
     }
 }
 
@@ -60,6 +60,11 @@ pub struct Operation {
     pub activity: Activity,
     gateway: Arc<Gateway>,
     request: Request,
+    peer: IpAddr,
+    /// The login that started it, unless that is the session's user.
+    proxy: Option<String>,
+    masked: OnceLock<Masked>,
+    is_audited: AtomicBool,
     /// As it was at the start, so that a second run means the same as the first.
     session_state: SessionState,
     started: Instant,
@@ -87,6 +92,9 @@ struct Known {
     schema: Option<TTableSchema>,
     whole_result: Option<WholeResult>,
     modified_rows: Option<i64>,
+    /// As many as its engine has made so far.
+    result_rows: Option<i64>,
+    foreign_engine: Option<String>,
     log: VecDeque<String>,
     log_cursor: usize,
     placement: Option<Placement>,
@@ -94,7 +102,7 @@ struct Known {
 }
 
 impl Operation {
-    pub fn new(gateway: Arc<Gateway>, session: Arc<Session>, mut request: Request) -> Self {
+    pub fn new(gateway: Arc<Gateway>, caller: &Caller, session: Arc<Session>, mut request: Request) -> Self {
         let mut session_state = session.state();
         session_state.settings.append(&mut request.overlay);
         let known = Known {
@@ -110,6 +118,8 @@ impl Operation {
             schema: None,
             whole_result: None,
             modified_rows: None,
+            result_rows: None,
+            foreign_engine: None,
             log: VecDeque::new(),
             log_cursor: 0,
             placement: None,
@@ -118,6 +128,10 @@ impl Operation {
         Self {
             id: Uuid::new_v4(),
             secret: Uuid::new_v4(),
+            peer: caller.peer,
+            proxy: caller.proxy_for(&session.terms.owner.user.0).map(str::to_owned),
+            masked: OnceLock::new(),
+            is_audited: AtomicBool::new(false),
             session,
             activity: Activity::now(),
             gateway,
@@ -192,6 +206,13 @@ impl Operation {
         self.stop(TOperationState::CLOSED_STATE, Error::InvalidOperation.into());
     }
 
+    /// For one that is never started.
+    pub fn refuse(&self, error: Error) -> Error {
+        let failure = TStatus::from(error);
+        self.stop(TOperationState::ERROR_STATE, failure.clone());
+        failure.into()
+    }
+
     fn time_left(&self) -> Option<Duration> {
         self.request.timeout.map(|limit| limit.saturating_sub(self.started.elapsed()))
     }
@@ -220,11 +241,13 @@ impl Operation {
         if let Some((state, failure)) = stop {
             self.stop(state, failure);
         }
+        self.audit();
         state
     }
 
     /// Ends the operation without success, unless it has ended so already, and lets go of its worker.
     fn stop(&self, state: TOperationState, failure: TStatus) {
+        let failure = if state == TOperationState::ERROR_STATE { self.without_secrets(failure) } else { failure };
         self.known.send_modify(|known| {
             if !known.is_stopped() {
                 (known.state, known.failure, known.has_ended) = (state, Some(failure), true);
@@ -232,6 +255,7 @@ impl Operation {
             }
             known.placement = None;
         });
+        self.audit();
     }
 }
 
@@ -239,7 +263,7 @@ impl Known {
     /// Returns the state and failure to stop with, if there are any.
     fn absorb(&mut self, report: Report, elapsed: Duration) -> Option<(TOperationState, TStatus)> {
         report.log.into_iter().for_each(|line| self.log(line));
-        self.progress = report.progress;
+        (self.progress, self.result_rows) = (report.progress, self.result_rows.max(report.result_rows));
         if self.is_stopped() {
             return None;
         }

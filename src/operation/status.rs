@@ -48,7 +48,7 @@ impl Operation {
             },
             elapsed: self.started.elapsed(),
             rows_read: known.progress.as_ref().map(|progress| progress.rows_read),
-            statement: self.request.summary.clone(),
+            statement: format!("{:.1000}", self.masked().text),
         })
     }
 

@@ -63,7 +63,7 @@ pub enum ShareLevel {
 
 impl Choice {
     pub fn of(config: &Config, session: &Session, settings: &Settings) -> Result<Self> {
-        let user = &session.terms.user;
+        let user = &session.terms.owner.user;
         let kind = match settings.get(ENGINE_KEY).map_or(NATIVE, String::as_str) {
             name if config.engines.contains_key(name) => Kind::Named(name.to_owned()),
             name if name.eq_ignore_ascii_case(NATIVE) => Kind::Native,

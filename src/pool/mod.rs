@@ -5,6 +5,7 @@ mod choice;
 mod engine;
 mod lease;
 mod members;
+mod properties;
 mod spark;
 mod worker;
 

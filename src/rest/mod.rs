@@ -1,24 +1,29 @@
 //! The JSON routes under `/api/v1/`, on the port that also serves Thrift.
 
+mod actor;
 mod status;
 mod syncs;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::header::{CONNECTION, CONTENT_TYPE, ORIGIN, RETRY_AFTER};
 use axum::http::{HeaderValue, Method, StatusCode, Uri};
-use axum::middleware::{Next, from_fn};
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use skep_metastore::jobs::JobId;
 
+use self::actor::{Actor, Routed};
 pub use self::status::Status;
 pub use self::syncs::SYNCS;
+use crate::audit::Audit;
+use crate::error::Error;
 use crate::gateway::Gateway;
+use crate::session::Caller;
 
 const RETRY_SECONDS: u16 = 1;
 
@@ -34,14 +39,18 @@ pub fn routes(gateway: Arc<Gateway>) -> Router {
         .route(&format!("{SYNCS}/{{id}}"), get(syncs::follow).delete(syncs::cancel))
         .method_not_allowed_fallback(no_method)
         .route("/api/v1/{*rest}", any(no_route))
-        .route_layer(from_fn(refuse_browsers))
-        .with_state(gateway)
+        .route_layer(from_fn_with_state(gateway.audit.clone(), refuse_browsers))
+        .with_state(Routed::from(gateway))
 }
 
 /// A web page could otherwise have its visitor's browser start and cancel syncs.
-async fn refuse_browsers(request: Request, next: Next) -> Response {
+async fn refuse_browsers(State(audit): State<Audit>, request: Request, next: Next) -> Response {
     if request.headers().contains_key(ORIGIN) {
-        return Refusal::new(StatusCode::FORBIDDEN, "Calls from a web page are not allowed").into_response();
+        let refusal = Refusal::new(StatusCode::FORBIDDEN, "Calls from a web page are not allowed");
+        if let Some(caller) = request.extensions().get::<Arc<Caller>>() {
+            audit.refusal(caller.login.as_deref(), caller.peer, &refusal.error);
+        }
+        return refusal.into_response();
     }
     next.run(request).await
 }
@@ -71,6 +80,18 @@ impl Refusal {
     /// Whether the same request may succeed a little later, or on another gateway.
     pub fn is_passing(&self) -> bool {
         matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE)
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Metastore(error) => error.into(),
+            Error::AccountDropped(_) => Self::new(StatusCode::UNAUTHORIZED, error),
+            Error::Denied(_) => Self::new(StatusCode::FORBIDDEN, error),
+            Error::Draining | Error::Unavailable(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+            _ => Self::invalid(error),
+        }
     }
 }
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
-use axum::extract::{Extension, State};
 use axum::http::header::LOCATION;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
@@ -13,11 +12,11 @@ use hyper::body::Body as _;
 use serde_json::json;
 use skep_metastore::Snapshot;
 use skep_metastore::jobs::{Cause, Event, Job, Kind, Stage};
+use skep_metastore::rights::{Object, Privilege, Rights};
 use skep_metastore::syncs::Request;
 
-use super::{Refusal, Result, Status, json, parameters, parse};
-use crate::gateway::Gateway;
-use crate::session::{Caller, User};
+use super::{Actor, Refusal, Result, Status, json, parameters, parse};
+use crate::error::Error;
 
 pub const SYNCS: &str = "/api/v1/syncs";
 
@@ -26,18 +25,18 @@ const MAX_WAIT_SECONDS: u64 = 300;
 const PAGE_SIZE: u64 = 100;
 const MAX_PAGE_SIZE: u64 = 1000;
 
-pub async fn submit(
-    State(gateway): State<Arc<Gateway>>,
-    uri: Uri,
-    Extension(caller): Extension<Arc<Caller>>,
-    body: Body,
-) -> Result<Response> {
-    let (user, []) = (caller.user(None, None).map_err(Refusal::invalid)?, parameters(&uri, [])?);
-    let request: Request = parse(&receive(body, gateway.config.stall_timeout).await?).map_err(Refusal::invalid)?;
-    let job = request.into_job(user.0).map_err(Refusal::invalid)?;
-    gateway.drain.admit_session().map_err(|error| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error))?;
-    let job = to_its_end(async move {
-        let mut transaction = gateway.jobs.metastore.transaction().await?;
+pub async fn submit(actor: Actor, uri: Uri, body: Body) -> Result<Response> {
+    let request = async {
+        let [] = parameters(&uri, [])?;
+        parse::<Request>(&receive(body, actor.gateway.config.stall_timeout).await?).map_err(Refusal::invalid)
+    };
+    let request = request.await.inspect_err(|refusal| actor.audit_change("", Err(refusal)))?;
+    let details = format!(" from {} to {}", request.source.0, request.target.0);
+    let job = to_its_end(actor, details, |actor| async move {
+        let job = request.clone().into_job(actor.rights.user().to_owned()).map_err(Refusal::invalid)?;
+        actor.gateway.drain.admit_session()?;
+        let mut transaction = actor.gateway.jobs.metastore.transaction().await?;
+        check_rights(&mut transaction, &actor.rights, &request).await?;
         let job = transaction.submit(job).await?;
         Ok(transaction.commit().await.map(|()| job)?)
     });
@@ -45,15 +44,39 @@ pub async fn submit(
     Ok((StatusCode::ACCEPTED, [(LOCATION, format!("{SYNCS}/{}", job.id))], json(&Status::of(job))).into_response())
 }
 
+/// Refuses what is sure to be refused. The job worker checks in full, and knows the owners in an attached catalog.
+async fn check_rights(snapshot: &mut Snapshot, rights: &Rights, request: &Request) -> Result<()> {
+    if rights.is_admin() {
+        return Ok(());
+    }
+    let (source, target) = (&request.source.0, &request.target.0);
+    let mut needs = Vec::new();
+    if !source.database.contains('.') {
+        needs.push((Privilege::Select, Object::Table(source.clone())));
+    }
+    needs.push(if request.create.is_some() && snapshot.table(target).await?.is_none() {
+        (Privilege::Create, Object::Database(target.database.clone()))
+    } else {
+        (Privilege::Insert, Object::Table(target.clone()))
+    });
+    for (privilege, object) in needs {
+        if !rights.has_on_any_part(privilege, &object, &snapshot.owners(&object).await?) {
+            return Err(Error::Denied(format!("{} lacks {privilege} on {object}", rights.user())).into());
+        }
+    }
+    Ok(())
+}
+
 /// With `wait`, it answers once the sync has ended, or is no longer at `version` if that is given.
-pub async fn follow(State(gateway): State<Arc<Gateway>>, uri: Uri) -> Result<Response> {
+pub async fn follow(actor: Actor, uri: Uri) -> Result<Response> {
+    let jobs = &actor.gateway.jobs;
     let [wait, version] = parameters(&uri, ["wait", "version"])?;
     if wait > Some(MAX_WAIT_SECONDS) {
         return Err(Refusal::invalid(format!("wait is limited to {MAX_WAIT_SECONDS} seconds")));
     }
-    let (deadline, mut bell) = (Instant::now() + Duration::from_secs(wait.unwrap_or(0)), gateway.jobs.listen());
+    let (deadline, mut bell) = (Instant::now() + Duration::from_secs(wait.unwrap_or(0)), jobs.listen());
     loop {
-        let status = Status::of(find(&mut gateway.jobs.metastore.snapshot().await?, &uri).await?);
+        let status = Status::of(find(&mut jobs.metastore.snapshot().await?, &actor, &uri).await?);
         let left = deadline.saturating_duration_since(Instant::now());
         if status.ended.is_some() || left.is_zero() || version.is_some_and(|seen| seen != u64::from(status.version)) {
             return Ok(json(&status));
@@ -63,47 +86,57 @@ pub async fn follow(State(gateway): State<Arc<Gateway>>, uri: Uri) -> Result<Res
 }
 
 /// The newest come first, without what grows with their number of partitions.
-pub async fn list(State(gateway): State<Arc<Gateway>>, uri: Uri) -> Result<Response> {
+pub async fn list(actor: Actor, uri: Uri) -> Result<Response> {
     let [limit, before] = parameters(&uri, ["limit", "before"])?;
     if limit > Some(MAX_PAGE_SIZE) {
         return Err(Refusal::invalid(format!("limit may be {MAX_PAGE_SIZE} at most")));
     }
-    let before = before.and_then(|id| id.try_into().ok()).unwrap_or(i64::MAX);
-    let (mut snapshot, mut syncs) = (gateway.jobs.metastore.snapshot().await?, Vec::new());
-    for id in snapshot.sync_ids(before, limit.unwrap_or(PAGE_SIZE) as i64).await? {
-        syncs.extend(snapshot.job(id).await?.map(|job| Status { request: None, ..Status::of(job) }));
+    let (mut before, limit) =
+        (before.and_then(|id| id.try_into().ok()).unwrap_or(i64::MAX), limit.unwrap_or(PAGE_SIZE) as usize);
+    let (mut snapshot, mut syncs) = (actor.gateway.jobs.metastore.snapshot().await?, Vec::new());
+    // A short page means the end, so it is filled however many syncs of others lie between.
+    while syncs.len() < limit
+        && let ids @ [.., last] = &snapshot.sync_ids(before, (limit - syncs.len()) as i64).await?[..]
+    {
+        before = *last;
+        for id in ids {
+            let job = snapshot.job(*id).await?.filter(|job| actor.may_see(job));
+            syncs.extend(job.map(|job| Status { request: None, ..Status::of(job) }));
+        }
     }
     Ok(json(&json!({ "syncs": syncs })))
 }
 
-pub async fn cancel(
-    State(gateway): State<Arc<Gateway>>,
-    uri: Uri,
-    Extension(caller): Extension<Arc<Caller>>,
-) -> Result<Response> {
-    let (User(user), []) = (caller.user(None, None).map_err(Refusal::invalid)?, parameters(&uri, [])?);
-    to_its_end(async move {
-        let mut transaction = gateway.jobs.metastore.transaction().await?;
-        let mut job = find(&mut transaction, &uri).await?;
+pub async fn cancel(actor: Actor, uri: Uri) -> Result<Response> {
+    let [] = parameters(&uri, [])?;
+    find(&mut actor.gateway.jobs.metastore.snapshot().await?, &actor, &uri).await?;
+    let job = to_its_end(actor, String::new(), |actor| async move {
+        let mut transaction = actor.gateway.jobs.metastore.transaction().await?;
+        let mut job = find(&mut transaction, &actor, &uri).await?;
         if job.stage == Stage::Finished {
             let refusal = Refusal::new(StatusCode::CONFLICT, "The sync has finished, and cannot be cancelled");
             return Err(Refusal { id: Some(job.id), ..refusal });
         }
-        if job.apply(Event::Cancel(Cause::UserCancel, format!("Cancelled by {user}"))) {
+        if job.apply(Event::Cancel(Cause::UserCancel, format!("Cancelled by {}", actor.rights.user()))) {
             transaction.put_job(&job).await?;
             transaction.commit().await?;
         }
-        Ok(json(&Status::of(job)))
-    })
-    .await
+        Ok(job)
+    });
+    Ok(json(&Status::of(job.await?)))
 }
 
-/// The sync whose id ends the path.
-async fn find(snapshot: &mut Snapshot, uri: &Uri) -> Result<Job> {
+/// The sync whose id ends the path. Someone else's is as one that does not exist.
+async fn find(snapshot: &mut Snapshot, actor: &Actor, uri: &Uri) -> Result<Job> {
     let id = uri.path().rsplit('/').next().unwrap_or_default();
     let job = if let Ok(id) = id.parse() { snapshot.job(id).await? } else { None };
+    match job.filter(|job| job.kind == Kind::Sync) {
+        Some(job) if actor.may_see(&job) => return Ok(job),
+        Some(job) => actor.audit_refusal(&job),
+        None => {}
+    }
     let missing = format!("There is no sync {id:.100}. One that has ended is kept for jobs.keep_time");
-    job.filter(|job| job.kind == Kind::Sync).ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, missing))
+    Err(Refusal::new(StatusCode::NOT_FOUND, missing))
 }
 
 async fn receive(body: Body, patience: Duration) -> Result<Bytes> {
@@ -116,7 +149,17 @@ async fn receive(body: Body, patience: Duration) -> Result<Bytes> {
     tokio::time::timeout(patience, axum::body::to_bytes(body, MAX_BODY_SIZE)).await.map_err(stalled)?.or(Err(too_large))
 }
 
-/// In a task of its own, so that a client that hangs up cannot come between a commit and the bell.
-async fn to_its_end<T: Send + 'static>(change: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    tokio::spawn(change).await.map_err(|failure| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, failure))?
+/// In a task of its own, so that a client that hangs up cannot come between a commit and the bell or the audit line.
+async fn to_its_end<F>(actor: Actor, details: String, change: impl FnOnce(Arc<Actor>) -> F) -> Result<Job>
+where
+    F: Future<Output = Result<Job>> + Send + 'static,
+{
+    let actor = Arc::new(actor);
+    let change = change(Arc::clone(&actor));
+    let task = tokio::spawn(async move {
+        let result = change.await;
+        actor.audit_change(&details, result.as_ref().map(|job| job.id));
+        result
+    });
+    task.await.map_err(|failure| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, failure))?
 }

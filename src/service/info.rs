@@ -18,7 +18,7 @@ const KEYWORDS: &str = "ANTI,ARRAY,BIGINT,BINARY,BOOLEAN,COMMENT,CUBE,DATABASE,D
 
 impl Gateway {
     pub(super) async fn get_info(&self, caller: &Caller, request: TGetInfoReq) -> Result<Bytes> {
-        self.session(caller, request.session_handle.as_ref(), None).await?;
+        self.session(caller, request.session_handle.as_ref(), &[]).await?;
         let value = match request.info_type {
             TGetInfoType::CLI_SERVER_NAME => TGetInfoValue::StringValue("Skep".into()),
             TGetInfoType::CLI_DBMS_NAME => TGetInfoValue::StringValue(self.config.product_name.clone()),

@@ -25,8 +25,8 @@ impl Gateway {
             return Err(skep_idl::Error::Malformed("it is not a call".into()));
         }
         if call.name == DRAIN_METHOD {
-            self.drain.begin("skep admin drain was run");
-            return Ok(call.reply(only(TStatus::success()), None));
+            let status = self.drain_for(caller).await.map_or_else(TStatus::from, |()| TStatus::success());
+            return Ok(call.reply(only(status), None));
         }
         // impyla and PyHive probe for methods on every statement, and carry on only after this exception.
         let Some(method) = Method::from_name(&call.name) else {
@@ -53,12 +53,12 @@ impl Gateway {
             Method::GetPrimaryKeys => browse(decode::<TGetPrimaryKeysReq>(request)?.session_handle).await,
             Method::GetCrossReference => browse(decode::<TGetCrossReferenceReq>(request)?.session_handle).await,
 
-            Method::GetOperationStatus => self.get_status(decode(request)?).await,
-            Method::GetResultSetMetadata => self.get_schema(decode(request)?).await,
-            Method::FetchResults => self.fetch(decode(request)?).await,
-            Method::CancelOperation => self.cancel(decode(request)?).await,
-            Method::CloseOperation => Ok(self.finish_with(decode(request)?)),
-            Method::GetQueryId => Ok(self.get_query_id(decode(request)?)),
+            Method::GetOperationStatus => self.get_status(caller, decode(request)?).await,
+            Method::GetResultSetMetadata => self.get_schema(caller, decode(request)?).await,
+            Method::FetchResults => self.fetch(caller, decode(request)?).await,
+            Method::CancelOperation => self.cancel(caller, decode(request)?).await,
+            Method::CloseOperation => Ok(self.finish_with(caller, decode(request)?)),
+            Method::GetQueryId => Ok(self.get_query_id(caller, decode(request)?)),
 
             Method::GetDelegationToken
             | Method::CancelDelegationToken

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use skep_idl::encode;
 use skep_idl::tcli::*;
-use skep_idl::{PROXY_USER_KEY, encode};
 
 use super::sessions::settings;
 use super::{done, only};
@@ -22,13 +22,13 @@ impl Gateway {
         payload: &Bytes,
     ) -> Result<Bytes> {
         let TExecuteStatementReq { session_handle, statement, conf_overlay, run_async, query_timeout } = decoded;
-        let mut overlay = settings(conf_overlay.unwrap_or_default());
-        let proxy_user = overlay.remove(PROXY_USER_KEY);
+        let mut overlay = conf_overlay.unwrap_or_default();
+        let named = self.take_proxy_users(&mut overlay);
         let timeout = query_timeout.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds as u64));
-        let request = Request::statement(&statement, payload.clone(), overlay, timeout);
+        let request = Request::statement(&statement, payload.clone(), settings(overlay), timeout);
         drop(statement);
-        let session = self.session(caller, session_handle.as_ref(), proxy_user.as_deref()).await?;
-        self.run(session, request, run_async == Some(true)).await
+        let session = self.session(caller, session_handle.as_ref(), &named).await?;
+        self.run(caller, session, request, run_async == Some(true)).await
     }
 
     /// A metadata call. These are always synchronous.
@@ -38,12 +38,18 @@ impl Gateway {
         session: Option<TSessionHandle>,
         request: Request,
     ) -> Result<Bytes> {
-        self.run(self.session(caller, session.as_ref(), None).await?, request, false).await
+        self.run(caller, self.session(caller, session.as_ref(), &[]).await?, request, false).await
     }
 
     /// An asynchronous statement reports every failure through its state, syntax included: dbt-hive dies on any other.
-    async fn run(self: &Arc<Self>, session: Arc<Session>, request: Request, is_async: bool) -> Result<Bytes> {
-        let operation = self.start_operation(session, request).await?;
+    async fn run(
+        self: &Arc<Self>,
+        caller: &Caller,
+        session: Arc<Session>,
+        request: Request,
+        is_async: bool,
+    ) -> Result<Bytes> {
+        let operation = self.start_operation(caller, session, request).await?;
         if !is_async {
             operation.outcome().await.inspect_err(|_| self.close_operation(operation.id))?;
             operation.note_told();
@@ -52,38 +58,38 @@ impl Gateway {
         Ok(encode(&TExecuteStatementResp::new(TStatus::success(), operation.handle())))
     }
 
-    pub(super) async fn get_status(&self, request: TGetOperationStatusReq) -> Result<Bytes> {
-        let operation = self.operation(&request.operation_handle)?;
+    pub(super) async fn get_status(&self, caller: &Caller, request: TGetOperationStatusReq) -> Result<Bytes> {
+        let operation = self.operation(caller, &request.operation_handle)?;
         Ok(encode(&operation.status(request.get_progress_update == Some(true)).await))
     }
 
-    pub(super) async fn get_schema(&self, request: TGetResultSetMetadataReq) -> Result<Bytes> {
-        let schema = self.operation(&request.operation_handle)?.schema().await?;
+    pub(super) async fn get_schema(&self, caller: &Caller, request: TGetResultSetMetadataReq) -> Result<Bytes> {
+        let schema = self.operation(caller, &request.operation_handle)?.schema().await?;
         Ok(encode(&TGetResultSetMetadataResp::new(TStatus::success(), schema)))
     }
 
-    pub(super) async fn fetch(&self, request: TFetchResultsReq) -> Result<Bytes> {
-        self.operation(&request.operation_handle)?.fetch(request).await
+    pub(super) async fn fetch(&self, caller: &Caller, request: TFetchResultsReq) -> Result<Bytes> {
+        self.operation(caller, &request.operation_handle)?.fetch(request).await
     }
 
     /// Succeeds when it is repeated or late, as CloseOperation does.
-    pub(super) async fn cancel(&self, request: TCancelOperationReq) -> Result<Bytes> {
-        if let Ok(operation) = self.operation(&request.operation_handle) {
+    pub(super) async fn cancel(&self, caller: &Caller, request: TCancelOperationReq) -> Result<Bytes> {
+        if let Ok(operation) = self.operation(caller, &request.operation_handle) {
             operation.cancel().await;
         }
         done()
     }
 
-    pub(super) fn finish_with(&self, request: TCloseOperationReq) -> Bytes {
-        if let Ok(operation) = self.operation(&request.operation_handle) {
+    pub(super) fn finish_with(&self, caller: &Caller, request: TCloseOperationReq) -> Bytes {
+        if let Ok(operation) = self.operation(caller, &request.operation_handle) {
             self.close_operation(operation.id);
         }
         only(TStatus::success())
     }
 
     /// This reply has no status. A blank id means none.
-    pub(super) fn get_query_id(&self, request: TGetQueryIdReq) -> Bytes {
-        let id = self.operation(&request.operation_handle).map(|operation| operation.id.to_string());
+    pub(super) fn get_query_id(&self, caller: &Caller, request: TGetQueryIdReq) -> Bytes {
+        let id = self.operation(caller, &request.operation_handle).map(|operation| operation.id.to_string());
         encode(&TGetQueryIdResp::new(id.unwrap_or_default()))
     }
 }

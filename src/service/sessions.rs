@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use skep_idl::link::{Entry, SessionChange};
 use skep_idl::tcli::*;
-use skep_idl::{DEFAULT_DATABASE, FETCH_SIZE_KEY, PROXY_USER_KEY, encode};
+use skep_idl::{DEFAULT_DATABASE, FETCH_SIZE_KEY, PROXY_USER_KEY, VARIABLE_PREFIX, encode};
 use uuid::Uuid;
 
 use super::done;
@@ -31,25 +31,35 @@ impl Gateway {
             database = Some(format!("{catalog}.{}", database.as_deref().unwrap_or(DEFAULT_DATABASE)));
         }
         let database = database.filter(|name| name != DEFAULT_DATABASE);
-        let mut settings = settings(configuration);
+        let named = self.take_proxy_users(&mut configuration);
+        let settings = settings(configuration);
 
         let claimed = request.username.unwrap_or_default();
-        let user = caller.user(settings.remove(PROXY_USER_KEY).as_deref(), Some(&claimed))?;
+        let owner = self.identify(caller, &named, Some(&claimed)).await?;
         caller.socket.first_user.get_or_init(|| claimed);
         // hive-jdbc overwrites its own fetch size with the one in the reply.
         let fetch_size = settings.get(FETCH_SIZE_KEY).and_then(|size| size.parse().ok()).filter(|size| *size > 0);
         let fetch_size = fetch_size.unwrap_or(DEFAULT_FETCH_SIZE);
 
         let session =
-            self.sessions.create(Uuid::new_v4(), Terms { user, protocol, fetch_size, opened: now() }, None)?;
+            self.sessions.create(Uuid::new_v4(), Terms { owner, protocol, fetch_size, opened: now() }, None)?;
         self.sessions.list(&session);
-        self.furnish(&session, settings, database).await.inspect_err(|_| self.drop_session(&session))?;
+        self.furnish(caller, &session, settings, database).await.inspect_err(|_| self.drop_session(&session))?;
         let configuration = BTreeMap::from([(FETCH_SIZE_KEY.to_owned(), fetch_size.to_string())]);
         Ok(encode(&TOpenSessionResp::new(TStatus::success(), protocol, self.sessions.handle(&session), configuration)))
     }
 
+    /// Removes each spelling of `hive.server2.proxy.user`, and returns the names that they give.
+    pub(super) fn take_proxy_users(&self, configuration: &mut BTreeMap<String, String>) -> Vec<String> {
+        // With logins, a client that meant to act for someone must not run as itself over a slip in the spelling.
+        let is_meant = |key: &str| key.trim_start_matches(VARIABLE_PREFIX).trim().eq_ignore_ascii_case(PROXY_USER_KEY);
+        let names = |key: &str| key == PROXY_USER_KEY || self.config.auth.is_on() && is_meant(key);
+        configuration.extract_if(.., |key, _| names(bare(key))).map(|(_, user)| user).collect()
+    }
+
     async fn furnish(
         self: &Arc<Self>,
+        caller: &Caller,
         session: &Arc<Session>,
         settings: BTreeMap<String, String>,
         database: Option<String>,
@@ -66,8 +76,9 @@ impl Gateway {
                 let sql = format!("USE {}", quoted(&name));
                 let payload = encode(&TExecuteStatementReq::new(None, sql.clone(), None, None, None));
                 let overlay = BTreeMap::from([("hive.variable.substitute".to_owned(), "false".to_owned())]);
-                let operation =
-                    self.start_operation(Arc::clone(session), Request::statement(&sql, payload, overlay, None)).await?;
+                let operation = self
+                    .start_operation(caller, Arc::clone(session), Request::statement(&sql, payload, overlay, None))
+                    .await?;
                 let outcome = operation.outcome().await;
                 self.close_operation(operation.id);
                 outcome?;
@@ -77,7 +88,7 @@ impl Gateway {
     }
 
     pub(super) async fn close(&self, caller: &Caller, request: TCloseSessionReq) -> Result<Bytes> {
-        let session = self.session(caller, request.session_handle.as_ref(), None).await?;
+        let session = self.session(caller, request.session_handle.as_ref(), &[]).await?;
         caller.let_go_of(&session);
         self.close_session(&session).await?;
         done()
@@ -89,13 +100,16 @@ impl Gateway {
         let changes: Vec<_> = entries
             .map(|(key, value)| SessionChange::Setting(Entry::new(format!("skep.client.{key}"), value)))
             .collect();
-        self.sessions.change(&*self.session(caller, request.session_handle.as_ref(), None).await?, &changes).await?;
+        self.sessions.change(&*self.session(caller, request.session_handle.as_ref(), &[]).await?, &changes).await?;
         done()
     }
 }
 
 /// Takes JDBC's `set:hiveconf:key` and `set:hivevar:key`, and the bare keys of other clients.
 pub(super) fn settings(configuration: BTreeMap<String, String>) -> BTreeMap<String, String> {
-    let bare = |key: &str| key.trim_start_matches("set:").trim_start_matches("hiveconf:").to_owned();
-    configuration.into_iter().map(|(key, value)| (bare(&key), value)).collect()
+    configuration.into_iter().map(|(key, value)| (bare(&key).to_owned(), value)).collect()
+}
+
+fn bare(key: &str) -> &str {
+    key.trim_start_matches("set:").trim_start_matches("hiveconf:")
 }

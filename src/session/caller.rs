@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::Session;
+use super::{Identity, Session};
+use crate::audit::Entry;
 use crate::error::{Error, Result};
 
 const MAX_USER_NAME_LENGTH: usize = 1024;
@@ -22,6 +23,8 @@ pub struct Caller {
     /// From HTTP's `doAs`.
     pub acting_for: Option<String>,
     pub socket: Arc<Socket>,
+    /// The id of the login's password account, from the first call that found one.
+    pub account: OnceLock<String>,
 }
 
 /// What lasts as long as one connection.
@@ -30,7 +33,7 @@ pub struct Socket {
     /// Bare Thrift has no login, so the user named in its first OpenSession stands for one.
     pub first_user: OnceLock<String>,
     /// For calls with no handle. Over HTTP one connection may carry several users.
-    pub(super) sessions: Mutex<HashMap<User, Arc<Session>>>,
+    pub(super) sessions: Mutex<HashMap<Identity, Arc<Session>>>,
 }
 
 impl Socket {
@@ -41,11 +44,26 @@ impl Socket {
 
 impl Caller {
     pub fn new(peer: IpAddr) -> Self {
-        Self { peer, login: None, acting_for: None, socket: Arc::default() }
+        Self { peer, login: None, acting_for: None, socket: Arc::default(), account: OnceLock::new() }
     }
 
-    /// `proxy_user` and `claimed` come from the request. A transport's login wins over the second.
-    pub fn user(&self, proxy_user: Option<&str>, claimed: Option<&str>) -> Result<User> {
+    /// The start of an audit line for a call as `user`.
+    pub fn entry<'a>(&'a self, user: &'a str) -> Entry<'a> {
+        Entry { user: Some(user), login: self.proxy_for(user), address: Some(self.peer), ..Entry::default() }
+    }
+
+    /// The login, unless that is `user`.
+    pub fn proxy_for(&self, user: &str) -> Option<&str> {
+        self.login.as_deref().filter(|login| *login != user)
+    }
+
+    /// With authentication on. The transport lets no call through without one.
+    pub(super) fn proved_login(&self) -> Result<&str> {
+        self.login.as_deref().ok_or_else(|| Error::Denied("the call has no login".into()))
+    }
+
+    /// With no authentication. `proxy_user` and `claimed` come from the request. A login wins over the second.
+    pub(super) fn user(&self, proxy_user: Option<&str>, claimed: Option<&str>) -> Result<User> {
         let first = self.socket.first_user.get().map(String::as_str);
         let names = [proxy_user, self.acting_for.as_deref(), self.login.as_deref(), claimed, first];
         let name = names.into_iter().flatten().find(|name| !name.is_empty()).unwrap_or("anonymous");

@@ -7,7 +7,7 @@ use skep_idl::tcli::{THandleIdentifier, TSessionHandle};
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
-use super::User;
+use super::Identity;
 
 pub struct Signer(Hmac<Sha256>);
 
@@ -28,8 +28,10 @@ impl Signer {
     }
 
     /// The id of the session that a user gets for a handle that the deployment never issued.
-    pub fn id_for(&self, user: &User, handle: &THandleIdentifier) -> Uuid {
-        self.sign(&[b"id", user.0.as_bytes(), &handle.guid, &handle.secret])
+    pub fn id_for(&self, owner: &Identity, handle: &THandleIdentifier) -> Uuid {
+        let mut parts = vec![&b"id"[..], owner.user.0.as_bytes(), &handle.guid, &handle.secret];
+        parts.extend(owner.proxy.as_ref().map(String::as_bytes));
+        self.sign(&parts)
     }
 
     fn sign(&self, parts: &[&[u8]]) -> Uuid {

@@ -2,6 +2,7 @@
 
 mod caller;
 mod handle;
+mod identity;
 mod record;
 mod resolve;
 mod table;
@@ -17,6 +18,7 @@ use skep_idl::tcli::TProtocolVersion;
 use uuid::Uuid;
 
 pub use self::caller::{Caller, Socket, User};
+pub use self::identity::Identity;
 use self::record::Stamp;
 pub use self::table::Sessions;
 use self::table::Slot;
@@ -30,7 +32,7 @@ pub const DEFAULT_FETCH_SIZE: i32 = 1000;
 /// What is fixed when a session opens.
 #[derive(Clone)]
 pub struct Terms {
-    pub user: User,
+    pub owner: Identity,
     pub protocol: TProtocolVersion,
     pub fetch_size: i32,
     /// Milliseconds since 1970.

@@ -65,14 +65,19 @@ impl Sessions {
     }
 
     /// The session of a record, if there is one. A caller who may not have it learns nothing of it, and takes no slot.
-    pub(super) async fn restore(&self, id: Uuid, may_have: impl FnOnce(&Identity) -> bool) -> Result<Option<Arc<Session>>> {
+    pub(super) async fn restore(
+        &self,
+        id: Uuid,
+        may_have: impl FnOnce(&Identity) -> bool,
+    ) -> Result<Option<Arc<Session>>> {
         let Some(SessionRecord { revision, expires, definition: Some(stored), .. }) =
             self.store.read(id, None, now()).await?
         else {
             return Ok(None);
         };
         let SessionDefinition { protocol, fetch_size, opened, .. } = stored;
-        let owner = Identity { user: User(stored.user.clone()), proxy: stored.proxy.clone(), account: stored.account.clone() };
+        let owner =
+            Identity { user: User(stored.user.clone()), proxy: stored.proxy.clone(), account: stored.account.clone() };
         if !may_have(&owner) {
             return Err(Error::InvalidSession);
         }

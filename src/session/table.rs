@@ -54,13 +54,13 @@ impl Sessions {
 
     /// A session with no record yet, which is not live until it is listed.
     pub fn create(&self, id: Uuid, terms: Terms, socket: Option<&Arc<Socket>>) -> Result<Arc<Session>> {
-        let slot = self.slot(&terms.user)?;
+        let slot = self.slot(&terms.owner.user)?;
         Ok(Arc::new(Session::new(id, terms, socket, slot)))
     }
 
     pub fn list(&self, session: &Arc<Session>) {
         self.live.insert(session.id, Arc::clone(session));
-        tracing::debug!(session = %session.id, user = ?session.terms.user.0, "Opened a session");
+        tracing::debug!(session = %session.id, user = ?session.terms.owner.user.0, "Opened a session");
     }
 
     /// Leaves a later session with the same id.

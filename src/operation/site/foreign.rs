@@ -20,6 +20,7 @@ use crate::foreign::{Attachment, Remote};
 use crate::gateway::Gateway;
 use crate::operation::Operation;
 use crate::pool::{Choice, Door, Lease};
+use crate::secrets::{Secrets, after_set, shown};
 use crate::session::Session;
 
 /// For a server that answers status calls at once.
@@ -35,6 +36,11 @@ struct OnForeign {
     handle: TOperationHandle,
     command: Command,
     before: SessionState,
+    /// The value in a SET, for an engine that will not repeat it.
+    assigned: Option<String>,
+    /// The engine's log may quote the statement.
+    secrets: Secrets,
+    protocol: TProtocolVersion,
     has_timeout: bool,
     claim: Mutex<Option<Claim>>,
     /// Whether the gateway has read a row that the client has not.
@@ -67,6 +73,9 @@ impl Claim {
 
 pub async fn place(operation: &Operation, choice: &Choice) -> Result<(Placement, Report)> {
     let (session, command) = (&operation.session, &operation.request.command);
+    operation.known.send_modify(|known| known.foreign_engine = Some(choice.kind.name().to_owned()));
+    let (sql, settings) = (operation.expanded_text(), &operation.session_state.settings);
+    operation.gateway.admit_to(&choice.kind, &session.terms.owner.user, &sql, settings).await?;
     let _turn = match session.attachments.turn.try_lock() {
         Ok(turn) => turn,
         Err(_) => {
@@ -109,6 +118,10 @@ pub async fn place(operation: &Operation, choice: &Choice) -> Result<(Placement,
         handle,
         command: command.clone(),
         before: operation.session_state.clone(),
+        assigned: after_set(&sql)
+            .and_then(|rest| Some(rest.split_once('=')?.1.trim_end_matches(';').trim().to_owned())),
+        secrets: operation.masked().secrets.clone(),
+        protocol: session.terms.protocol,
         has_timeout: operation.request.timeout.is_some(),
         claim: Mutex::new(claim),
         must_rewind: AtomicBool::new(false),
@@ -139,7 +152,8 @@ async fn attach(operation: &Operation, choice: &Choice) -> Result<(Arc<Attachmen
     let Door::Foreign { target, .. } = &lease.door else {
         return Err(Error::Unsupported("Attaching to a worker".into()));
     };
-    let opening = Remote::open(target, &session.terms.user, session.terms.protocol, gateway.config.health_timeout);
+    let opening =
+        Remote::open(target, &session.terms.owner.user, session.terms.protocol, gateway.config.health_timeout);
     let remote = operation.wait_for(opening).await??;
     Ok((session.attachments.add(choice, &lease, remote), lease))
 }
@@ -197,7 +211,7 @@ impl OnForeign {
             self.must_rewind.store(true, SeqCst);
             row = self.attachment.remote.first_row(&self.handle).await?;
         }
-        report.changes = self.attachment.changes(&self.command, &row, &self.before).await?;
+        report.changes = self.attachment.changes(&self.command, &row, self.assigned.as_deref(), &self.before).await?;
         Ok(report)
     }
 
@@ -206,8 +220,29 @@ impl OnForeign {
         let request = TFetchResultsReq::new(self.handle.clone(), TFetchOrientation::FETCH_NEXT, 1000, LOG_FETCH_TYPE);
         let page = self.attachment.remote.call(&request).await.ok().and_then(|reply| reply.results);
         let cells = page.into_iter().flat_map(TRowSet::into_cells).flatten();
-        cells.filter_map(|cell| if let Cell::Text(line) = cell { Some(line) } else { None }).collect()
+        cells
+            .filter_map(|cell| if let Cell::Text(line) = cell { Some(self.secrets.scrub(&line)) } else { None })
+            .collect()
     }
+}
+
+/// Spark gives a setting's key and value as two columns, and Hive as `key=value`.
+fn without_secrets(page: TRowSet, protocol: TProtocolVersion) -> TRowSet {
+    let mut rows = page.clone().into_cells();
+    if !rows.iter().flatten().all(|cell| matches!(cell, Cell::Text(_) | Cell::Null)) {
+        return page;
+    }
+    for row in &mut rows {
+        match &mut row[..] {
+            [Cell::Text(key), Cell::Text(value), ..] => *value = shown(key, value).to_owned(),
+            [Cell::Text(line)] if let Some((key, value)) = line.split_once('=') => {
+                *line = format!("{key}={}", shown(key, value))
+            }
+            _ => {}
+        }
+    }
+    let types = vec![TTypeId::STRING_TYPE; rows.first().map_or(0, Vec::len)];
+    TRowSet::from_cells(&types, &rows, page.start_row_offset as usize, protocol)
 }
 
 /// Also ends a call to an endpoint that KILL ENGINE has let go of.
@@ -247,7 +282,9 @@ impl Site for OnForeign {
         let reply = unless_gone(&self.attachment, self.attachment.remote.call(&request)).await?;
         reply.status.into_result()?;
         let is_end = reply.results.as_ref().is_none_or(TRowSet::is_empty);
-        let page = encode(&TFetchResultsResp::new(TStatus::success(), !is_end, reply.results));
+        let shows_settings = !is_end && matches!(self.command, Command::Set { .. } | Command::ShowSettings { .. });
+        let rows = reply.results.map(|rows| if shows_settings { without_secrets(rows, self.protocol) } else { rows });
+        let page = encode(&TFetchResultsResp::new(TStatus::success(), !is_end, rows));
         Ok((page, Report { all_fetched: is_end, ..finished }))
     }
 

@@ -22,7 +22,7 @@ struct InGateway {
 }
 
 pub async fn place(operation: &Operation, inspection: &Inspection) -> Result<(Placement, Report)> {
-    let listing = operation.gateway.inspect(inspection).await?;
+    let listing = operation.gateway.inspect(&operation.session.terms.owner.user, inspection).await?;
     let site = InGateway { listing, protocol: operation.session.terms.protocol, next_row: Mutex::new(0) };
     let report = site.report();
     Ok((Placement { site: Arc::new(site), lease: None }, report))
@@ -37,7 +37,8 @@ impl InGateway {
             });
             TTableSchema::new(columns.collect())
         });
-        Report { schema, ..Report::bare(TOperationState::FINISHED_STATE, self.listing.is_some()) }
+        let result_rows = self.listing.as_ref().map(|listing| listing.rows.len() as i64);
+        Report { schema, result_rows, ..Report::bare(TOperationState::FINISHED_STATE, self.listing.is_some()) }
     }
 }
 

@@ -9,9 +9,11 @@ use skep_idl::tcli::*;
 use skep_idl::{Message, decode, encode};
 
 use super::{Placement, Site};
+use crate::command::Command;
 use crate::error::Result;
 use crate::operation::Operation;
 use crate::pool::{Engine, Lease};
+use crate::secrets::{MASK, is_secret};
 
 struct OnWorker {
     engine: Arc<Engine>,
@@ -20,11 +22,20 @@ struct OnWorker {
 
 pub async fn place(operation: &Operation, lease: Lease) -> Result<(Placement, Report)> {
     let (request, terms) = (&operation.request, &operation.session.terms);
+    let mut session = operation.session_state.clone();
+    // With a variable in it, it may yet turn out to change a setting.
+    if matches!(&request.command, Command::ShowSettings { key } if !key.iter().any(|key| key.contains("${"))) {
+        session
+            .settings
+            .iter_mut()
+            .filter(|(key, value)| is_secret(key, value))
+            .for_each(|(_, value)| *value = MASK.into());
+    }
     let context = Context {
         operation_id: operation.id.as_bytes().to_vec(),
-        user: terms.user.0.clone(),
+        user: terms.owner.user.0.clone(),
         protocol: terms.protocol,
-        session: operation.session_state.clone(),
+        session,
         fetch_size: terms.fetch_size,
         timeout_millis: operation.time_left().map(|left| left.as_millis().try_into().unwrap_or(i64::MAX)),
         temporary_folder: operation.gateway.temporary_folder(&operation.session).display().to_string(),

@@ -1,0 +1,75 @@
+//! What others may see of an operation: its line in the audit log, and its text and errors without their secrets.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use skep_idl::tcli::{TExecuteStatementReq, TOperationState, TStatus};
+use skep_idl::{Method, decode};
+
+use super::Operation;
+use crate::audit::{Entry, Event, Outcome};
+use crate::error::DENIED_STATE;
+use crate::pool::NATIVE;
+use crate::secrets::Masked;
+
+impl Operation {
+    /// The statement as the client sent it, or the name of a metadata call.
+    pub(super) fn text(&self) -> String {
+        let statement = (self.request.method == Method::ExecuteStatement)
+            .then(|| decode::<TExecuteStatementReq>(&self.request.payload));
+        statement
+            .and_then(Result::ok)
+            .map_or_else(|| self.request.method.name().to_owned(), |request| request.statement)
+    }
+
+    /// Worked out only when it is needed, which it is not for most statements while the audit log is off.
+    pub(super) fn masked(&self) -> &Masked {
+        self.masked.get_or_init(|| Masked::new(&self.text(), &self.session_state.settings))
+    }
+
+    /// Clients log their errors, and Hue keeps them.
+    pub(super) fn without_secrets(&self, mut failure: TStatus) -> TStatus {
+        for text in failure.error_message.iter_mut().chain(failure.info_messages.iter_mut().flatten()) {
+            *text = self.masked().secrets.scrub(text);
+        }
+        failure
+    }
+
+    /// Writes the operation's one line, if it has ended.
+    pub(super) fn audit(&self) {
+        if self.gateway.audit.is_on() && self.known.borrow().has_ended {
+            self.audit_as_it_stands();
+        }
+    }
+
+    pub fn audit_as_it_stands(&self) {
+        if !self.gateway.audit.is_on() || self.is_audited.swap(true, SeqCst) {
+            return;
+        }
+        let (Masked { text, hidden, .. }, known) = (self.masked(), self.known.borrow());
+        let outcome = match (known.state, &known.failure) {
+            (_, None) if known.has_ended => Outcome::Ok,
+            (_, None) | (TOperationState::CLOSED_STATE, _) => Outcome::Closed,
+            (TOperationState::CANCELED_STATE, _) => Outcome::Cancelled,
+            (TOperationState::TIMEDOUT_STATE, _) => Outcome::TimedOut,
+            (_, Some(failure)) if failure.sql_state.as_deref() == Some(DENIED_STATE) => Outcome::Denied,
+            (_, Some(_)) => Outcome::Failed,
+        };
+        let failure = known.failure.as_ref().filter(|_| known.state == TOperationState::ERROR_STATE);
+        self.gateway.audit.record(Entry {
+            event: if self.request.method == Method::ExecuteStatement { Event::Statement } else { Event::Metadata },
+            outcome,
+            user: Some(&self.session.terms.owner.user.0),
+            login: self.proxy.as_deref(),
+            address: Some(self.peer),
+            session: Some(self.session.id),
+            operation: Some(self.id),
+            engine: Some(known.foreign_engine.as_deref().unwrap_or(NATIVE)),
+            database: Some(&self.session_state.database),
+            text: Some(text),
+            error: failure.map(|failure| hidden.scrub(failure.message())).as_deref(),
+            duration_ms: Some(self.started.elapsed().as_millis()),
+            rows: known.modified_rows.or(known.result_rows),
+            ..Entry::default()
+        });
+    }
+}

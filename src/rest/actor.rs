@@ -1,0 +1,84 @@
+//! Whom a request runs as, and its line in the audit log.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use skep_metastore::jobs::{Job, JobId};
+use skep_metastore::rights::Rights;
+
+use super::{Refusal, Result};
+use crate::audit::{Entry, Event, Outcome};
+use crate::gateway::Gateway;
+use crate::session::Caller;
+
+/// Every handler takes one, and reaches the gateway only through it.
+pub struct Actor {
+    pub gateway: Arc<Gateway>,
+    pub rights: Rights,
+    caller: Arc<Caller>,
+    /// The method and the path.
+    call: String,
+    started: Instant,
+}
+
+impl FromRequestParts<Routed> for Actor {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, Routed(gateway): &Routed) -> Result<Self> {
+        let unknown = || Refusal::new(StatusCode::UNAUTHORIZED, "The request has no login");
+        let caller = parts.extensions.get::<Arc<Caller>>().cloned().ok_or_else(unknown)?;
+        let rights = gateway.rights(&gateway.identify(&caller, &[], None).await?.user).await?;
+        let call = format!("{} {}", parts.method, parts.uri.path());
+        Ok(Self { gateway: Arc::clone(gateway), rights, caller, call, started: Instant::now() })
+    }
+}
+
+/// The routes' state, which no handler can open.
+#[derive(Clone)]
+pub struct Routed(Arc<Gateway>);
+
+impl From<Arc<Gateway>> for Routed {
+    fn from(gateway: Arc<Gateway>) -> Self {
+        Self(gateway)
+    }
+}
+
+impl Actor {
+    pub fn may_see(&self, job: &Job) -> bool {
+        self.rights.owns(&[&job.submitter.user])
+    }
+
+    /// For a job that the client is told does not exist.
+    pub fn audit_refusal(&self, job: &Job) {
+        let error = format!("The sync belongs to {}", job.submitter.user);
+        self.gateway.audit.record(Entry { job: Some(job.id), error: Some(&error), ..self.entry() });
+    }
+
+    /// Of a request to change something. `details` follow the path.
+    pub fn audit_change(&self, details: &str, result: std::result::Result<JobId, &Refusal>) {
+        self.gateway.audit.record(Entry {
+            event: Event::Request,
+            outcome: match result {
+                Ok(_) => Outcome::Ok,
+                Err(refusal) if refusal.status == StatusCode::FORBIDDEN => Outcome::Denied,
+                Err(_) => Outcome::Failed,
+            },
+            text: Some(&format!("{}{details}", self.call)),
+            job: result.ok(),
+            // That of a malformed request may quote any part of it.
+            error: result
+                .err()
+                .filter(|refusal| refusal.status != StatusCode::BAD_REQUEST)
+                .map(|refusal| &*refusal.error),
+            duration_ms: Some(self.started.elapsed().as_millis()),
+            ..self.entry()
+        });
+    }
+
+    fn entry(&self) -> Entry<'_> {
+        Entry { text: Some(&self.call), ..self.caller.entry(self.rights.user()) }
+    }
+}
