@@ -1,4 +1,5 @@
-//! Finds the tables and views that a query reads, all in one version of the catalog, and plans it.
+//! Finds the tables and views that a query reads, and what the user may read of them, all in one version of the
+//! catalog. Then plans it.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -15,6 +16,7 @@ use skep_warehouse::WarehouseTable;
 
 use crate::catalog::{Entry, Key, Namespace, information_schema};
 use crate::error::{Error, Result};
+use crate::rights::{Permit, Readers, Route};
 use crate::run::Run;
 use crate::statements::needs_warehouse_table;
 
@@ -23,7 +25,11 @@ const MAX_VIEW_DEPTH: usize = 100;
 
 /// What names stand for in one snapshot.
 #[derive(Default)]
-pub struct Relations(HashMap<Key, Relation>);
+pub struct Relations {
+    found: HashMap<Key, Relation>,
+    /// Nothing is planned without one.
+    permits: HashMap<(Key, Route), Permit>,
+}
 
 enum Relation {
     Table(Arc<dyn TableSource>),
@@ -50,84 +56,116 @@ impl Run {
     /// `defining` is the view that the query is about to become, which it must not read.
     pub async fn plan_in(&self, query: Query, namespace: &Namespace, defining: Option<Key>) -> Result<Planned> {
         self.check_settings()?;
-        let mut relations = Relations::default();
+        let (mut relations, mut route) = (Relations::default(), Route::Direct);
         if !query.tables.is_empty() {
-            let find =
-                async { self.find_relations(&mut self.snapshot().await?, &query, namespace, &mut relations).await };
+            let find = async {
+                let mut snapshot = self.snapshot().await?;
+                let mut readers = self.readers(&mut snapshot).await?;
+                route = readers.route();
+                self.find_relations(&mut snapshot, &mut readers, &route, &query, namespace, &mut relations).await
+            };
             self.operation.unless_stopped(find).await??;
         }
-        relations.plan(&query, namespace, &self.scope()?, defining)
+        relations.plan(&query, namespace, &route, &self.scope()?, defining)
     }
 
     /// Adds the relations that a query names and that exist, and those that their views name.
     pub async fn find_relations(
         &self,
         snapshot: &mut Snapshot,
+        readers: &mut Readers,
+        route: &Route,
         query: &Query,
         namespace: &Namespace,
-        Relations(relations): &mut Relations,
+        Relations { found, permits }: &mut Relations,
     ) -> Result<()> {
-        let mut wanted: Vec<_> = query.tables.iter().map(|name| namespace.key(name)).collect();
-        while let Some(key) = wanted.pop() {
-            if relations.contains_key(&key) {
+        let mut wanted: Vec<_> = query.tables.iter().map(|name| (namespace.key(name), route.clone())).collect();
+        while let Some(one) = wanted.pop() {
+            if permits.contains_key(&one) {
                 continue;
             }
-            let Some(Entry { table, home, temporaries }) = self.find(snapshot, &key).await? else { continue };
-            let of_table = |table: Arc<dyn TableProvider>| Relation::Table(provider_as_source(table));
-            let relation = match table.definition.kind.clone() {
-                _ if information_schema::is_it(&table.name.database) => {
-                    of_table(self.information(snapshot, &table.name).await?)
+            let (key, route) = &one;
+            let Some(entry) = self.find(snapshot, key).await? else { continue };
+            let permit = self.permit(snapshot, readers, route, &entry).await?;
+            if !permit.is_void() {
+                if !found.contains_key(key) {
+                    found.insert(key.clone(), self.relation(snapshot, entry).await?);
                 }
-                TableKind::View { query, database } => {
-                    let unreadable = |error| Error::Invalid(format!("The view {} cannot be read. {error}", table.name));
-                    let (query, namespace) =
-                        (parse_query(&query).map_err(unreadable)?, Namespace { database, temporaries });
-                    wanted.extend(query.tables.iter().map(|name| namespace.key(name)));
-                    Relation::View { query, namespace, columns: table.definition.columns }
+                if let Some(Relation::View { query, namespace, .. }) = found.get(key) {
+                    wanted.extend(query.tables.iter().map(|name| (namespace.key(name), permit.onward.clone())));
                 }
-                TableKind::Warehouse(_) => {
-                    let table = self.engine.warehouse.open(snapshot, table).await?;
-                    let rows = provider_as_source(table.provider(&Aspect::Rows)?);
-                    Relation::Warehouse(table, rows)
-                }
-                _ => of_table(Arc::new(HiveTable::load(self.environment()?, snapshot, table, home).await?)),
-            };
-            relations.insert(key, relation);
+            }
+            permits.insert(one, permit);
         }
         Ok(())
+    }
+
+    async fn relation(&self, snapshot: &mut Snapshot, Entry { table, home, temporaries }: Entry) -> Result<Relation> {
+        let of_table = |table: Arc<dyn TableProvider>| Relation::Table(provider_as_source(table));
+        Ok(match table.definition.kind.clone() {
+            _ if information_schema::is_it(&table.name.database) => {
+                of_table(self.information(snapshot, &table.name).await?)
+            }
+            TableKind::View { query, database } => {
+                let unreadable = |error| Error::Invalid(format!("The view {} cannot be read. {error}", table.name));
+                let (query, namespace) =
+                    (parse_query(&query).map_err(unreadable)?, Namespace { database, temporaries });
+                Relation::View { query, namespace, columns: table.definition.columns }
+            }
+            TableKind::Warehouse(_) => {
+                let table = self.engine.warehouse.open(snapshot, table).await?;
+                let rows = provider_as_source(table.provider(&Aspect::Rows)?);
+                Relation::Warehouse(table, rows)
+            }
+            _ => of_table(Arc::new(HiveTable::load(self.environment()?, snapshot, table, home).await?)),
+        })
     }
 }
 
 impl Relations {
-    pub fn plan(&self, query: &Query, namespace: &Namespace, scope: &Scope, defining: Option<Key>) -> Result<Planned> {
+    pub fn plan(
+        &self,
+        query: &Query,
+        namespace: &Namespace,
+        route: &Route,
+        scope: &Scope,
+        defining: Option<Key>,
+    ) -> Result<Planned> {
         let open = RefCell::new(defining.into_iter().collect());
-        let planner = Planner { relations: &self.0, scope, open, views: RefCell::default() };
-        Ok(plan(query, scope, &|name, aspect| Ok(planner.source(name, aspect, namespace.key(name))?))?)
+        let planner = Planner { relations: self, scope, open, views: RefCell::default() };
+        Ok(plan(query, scope, &|name, aspect| {
+            Ok(planner.source(name, aspect, (namespace.key(name), route.clone()))?)
+        })?)
     }
 
     /// The source of all the rows of a table that was opened in the same snapshot. It is added if it is not here yet.
     pub fn rows_of(&mut self, table: &WarehouseTable) -> Result<Arc<dyn TableSource>> {
         let key = Key::Stored(table.table().name.clone());
-        if let Some(Relation::Warehouse(_, rows)) = self.0.get(&key) {
+        if let Some(Relation::Warehouse(_, rows)) = self.found.get(&key) {
             return Ok(Arc::clone(rows));
         }
         let rows = provider_as_source(table.provider(&Aspect::Rows)?);
-        self.0.insert(key, Relation::Warehouse(table.clone(), Arc::clone(&rows)));
+        self.found.insert(key, Relation::Warehouse(table.clone(), Arc::clone(&rows)));
         Ok(rows)
     }
 }
 
 struct Planner<'a> {
-    relations: &'a HashMap<Key, Relation>,
+    relations: &'a Relations,
     scope: &'a Scope,
     /// The views that are being planned, outermost first.
     open: RefCell<Vec<Key>>,
-    views: RefCell<HashMap<Key, View>>,
+    views: RefCell<HashMap<(Key, Route), View>>,
 }
 
 impl Planner<'_> {
-    fn source(&self, name: &Name, aspect: &Aspect, key: Key) -> Result<Source> {
-        let (query, namespace, columns) = match self.relations.get(&key) {
+    fn source(&self, name: &Name, aspect: &Aspect, way: (Key, Route)) -> Result<Source> {
+        let permit = self.relations.permits.get(&way).ok_or_else(|| Error::TableNotFound(name.written.clone()))?;
+        permit.source(aspect, || self.whole(name, aspect, way.0, permit))
+    }
+
+    fn whole(&self, name: &Name, aspect: &Aspect, key: Key, permit: &Permit) -> Result<Source> {
+        let (query, namespace, columns) = match self.relations.found.get(&key) {
             None => return Err(Error::TableNotFound(name.written.clone())),
             Some(Relation::Warehouse(_, rows)) if *aspect == Aspect::Rows => {
                 return Ok(Source::Table(Arc::clone(rows)));
@@ -139,7 +177,8 @@ impl Planner<'_> {
             Some(Relation::Table(source)) => return Ok(Source::Table(Arc::clone(source))),
             Some(Relation::View { query, namespace, columns }) => (query, namespace, columns),
         };
-        if let Some(planned) = self.views.borrow().get(&key) {
+        let way = (key.clone(), permit.onward.clone());
+        if let Some(planned) = self.views.borrow().get(&way) {
             return Ok(Source::View(planned.clone()));
         }
         if self.open.borrow().contains(&key) {
@@ -148,10 +187,15 @@ impl Planner<'_> {
         if self.open.borrow().len() >= MAX_VIEW_DEPTH {
             return Err(Error::Invalid(format!("Views are nested deeper than the limit of {MAX_VIEW_DEPTH}")));
         }
-        self.open.borrow_mut().push(key.clone());
-        let planned =
-            plan_view(query, self.scope, &|name, aspect| Ok(self.source(name, aspect, namespace.key(name))?));
+        self.open.borrow_mut().push(key);
+        let planned = plan_view(query, self.scope, &|name, aspect| {
+            Ok(self.source(name, aspect, (namespace.key(name), permit.onward.clone()))?)
+        });
         self.open.borrow_mut().pop();
+        // The error would suggest a column of a table that the user may know nothing of.
+        if permit.is_borrowed && matches!(planned, Err(skep_dialect::Error::NoSuchColumn(_))) {
+            return Err(Error::Invalid(format!("The view {name} is out of date: a column that it reads is gone")));
+        }
 
         // By name, so that a `*` over a table that was made anew does not shift the view's columns.
         let names =
@@ -159,7 +203,7 @@ impl Planner<'_> {
         let view = planned?.select(names).map_err(|source| {
             Error::Invalid(format!("The view {name} is out of date: its query no longer has one column {source}"))
         })?;
-        self.views.borrow_mut().insert(key, view.clone());
+        self.views.borrow_mut().insert(way, view.clone());
         Ok(Source::View(view))
     }
 }

@@ -25,6 +25,7 @@ use crate::catalog::Namespace;
 use crate::error::Result;
 use crate::materialized::{Candidate, Coverage, stored_outputs};
 use crate::relations::Relations;
+use crate::rights::{Readers, Route};
 use crate::run::Run;
 
 /// How many views deep a query is rewritten, where one is built on another.
@@ -54,23 +55,27 @@ impl Run {
 
     async fn rewritten(&self, query: &Query) -> Result<(Planned, Vec<String>)> {
         let (mut snapshot, mut relations, namespace) = (self.snapshot().await?, Relations::default(), self.namespace());
-        self.find_relations(&mut snapshot, query, &namespace, &mut relations).await?;
-        let mut planned = relations.plan(query, &namespace, &self.scope()?, None)?;
+        let mut readers = self.readers(&mut snapshot).await?;
+        let route = readers.route();
+        self.find_relations(&mut snapshot, &mut readers, &route, query, &namespace, &mut relations).await?;
+        let mut planned = relations.plan(query, &namespace, &route, &self.scope()?, None)?;
         // No view can beat that.
         if is_key_lookup(&planned.plan) {
             return Ok((planned, Vec::new()));
         }
-        let offers = self.offers(&mut snapshot, &planned.plan, &mut relations).await?;
+        let offers = self.offers(&mut snapshot, &mut readers, &planned.plan, &mut relations).await?;
         drop(snapshot);
         let Some((plan, lines)) = self.choose(&planned.plan, offers).await? else { return Ok((planned, Vec::new())) };
         planned.plan = plan;
         Ok((planned, lines))
     }
 
-    /// The views that read only tables which the plan reads, or other such views. The smallest come first.
+    /// The views that the user may read, and that read only tables which the plan reads, or other such views. The
+    /// smallest come first.
     async fn offers(
         &self,
         snapshot: &mut Snapshot,
+        readers: &mut Readers,
         plan: &LogicalPlan,
         relations: &mut Relations,
     ) -> Result<Vec<Offer>> {
@@ -87,7 +92,10 @@ impl Run {
             });
             for candidate in found {
                 let table = candidate.view.table().clone();
-                match self.offer(snapshot, candidate, relations).await {
+                if !readers.may_read_whole(snapshot, &table.name).await? {
+                    continue;
+                }
+                match self.offer(snapshot, readers, candidate, relations).await {
                     Ok(Some(offer)) => {
                         offers.push(offer);
                         known.push(table);
@@ -107,14 +115,16 @@ impl Run {
     async fn offer(
         &self,
         snapshot: &mut Snapshot,
+        readers: &mut Readers,
         candidate: Candidate,
         relations: &mut Relations,
     ) -> Result<Option<Offer>> {
         let (table, query) = (candidate.view.table(), parse_query(&candidate.definition.query)?);
         let namespace = Namespace { database: candidate.definition.database.clone(), temporaries: BTreeSet::new() };
-        self.find_relations(snapshot, &query, &namespace, relations).await?;
+        // The rewritten query gives the rows of one that has been checked, whatever else the view has in it.
+        self.find_relations(snapshot, readers, &Route::Open, &query, &namespace, relations).await?;
         let scope = self.as_view(table)?.scope()?;
-        let planned = relations.plan(&query, &namespace, &scope, None)?;
+        let planned = relations.plan(&query, &namespace, &Route::Open, &scope, None)?;
         let is_same = match scope.functions().dependence() {
             Dependence::Occasion => false,
             _ if candidate.zone() == self.zone()? => true,

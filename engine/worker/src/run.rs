@@ -65,15 +65,18 @@ impl Run {
     /// Starts the transaction that ends the statement. From here on it cannot be cancelled.
     ///
     /// A job may have any number of them. Each fails with [`Error::Stopped`] if the job has been cancelled or taken over.
+    /// In each, the user's rights are checked again.
     pub async fn final_transaction(&self) -> Result<Transaction> {
-        if let Some(claim) = &self.claim {
-            let mut transaction = self.engine.storage.metastore.transaction().await?;
-            return claim.job_in(&mut transaction).await.map(|_| transaction);
-        }
-        if !self.operation.apply(Event::Commit) && !matches!(self.operation.state().phase, Phase::Committing) {
+        let commits =
+            || self.operation.apply(Event::Commit) || matches!(self.operation.state().phase, Phase::Committing);
+        if self.claim.is_none() && !commits() {
             return Err(Error::Stopped);
         }
-        Ok(self.engine.storage.metastore.transaction().await?)
+        let mut transaction = self.engine.storage.metastore.transaction().await?;
+        if let Some(claim) = &self.claim {
+            claim.job_in(&mut transaction).await?;
+        }
+        self.reauthorize(&mut transaction).await.map(|()| transaction)
     }
 
     /// Waits for a place among the running statements.

@@ -85,14 +85,21 @@ impl Binder<'_> {
         {
             return Ok(rows);
         }
-        let mut rows = match (self.sources)(name, aspect)? {
-            Source::Table(source) => self.scan(&name.table, source)?,
-            Source::View(view) => self.spend_on_copy(&view.0.plan).and_then(|()| self.renamed(*view.0))?,
-        };
+        let mut rows = self.rows_of((self.sources)(name, aspect)?, &name.table, aspect)?;
         let database = name.database.as_ref().unwrap_or(&self.scope.database);
         let qualifier = database.split('.').chain([&*name.table]).map(str::to_owned).collect_vec();
         rows.fields.iter_mut().for_each(|field| field.qualifier = qualifier.clone());
         Ok(rows)
+    }
+
+    fn rows_of(&self, source: Source, table: &str, aspect: &Aspect) -> Result<Rows> {
+        match source {
+            Source::Table(source) => self.scan(table, source),
+            Source::View(view) => self.spend_on_copy(&view.0.plan).and_then(|()| self.renamed(*view.0)),
+            Source::Limited(whole, limit) => {
+                self.withhold(self.rows_of(*whole, table, aspect)?, &limit, matches!(aspect, Aspect::Stored(_)))
+            }
+        }
     }
 
     fn scan(&self, table: &str, source: Arc<dyn TableSource>) -> Result<Rows> {

@@ -93,7 +93,7 @@ impl Binder<'_> {
                 &[Ident { name: name.clone(), written: name.clone() }],
                 join.at,
             )? {
-                Some((field, _)) => Ok(Field::clone(field)),
+                Some((field, _)) => field.check_readable(None).map(|()| Field::clone(field)),
                 None => Err(Error::NoSuchColumn(format!(
                     "Column '{name}' not found on the {side} side of the join{}",
                     self.position(join.at)

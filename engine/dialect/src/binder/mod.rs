@@ -17,6 +17,7 @@ mod select;
 mod set;
 mod subquery;
 mod window;
+mod withheld;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -33,6 +34,7 @@ use self::names::Env;
 use self::query::CommonTable;
 use self::rows::Rows;
 use self::subquery::Subquery;
+pub use self::withheld::Limit;
 use crate::ast::{Body, Relation};
 use crate::parser::{Position, parse_schema};
 use crate::warehouse::Aspect;
@@ -77,6 +79,8 @@ pub struct Planned {
 pub enum Source {
     Table(Arc<dyn TableSource>),
     View(View),
+    /// Only some of its columns may be read.
+    Limited(Box<Source>, Arc<dyn Limit>),
 }
 
 #[derive(Clone)]

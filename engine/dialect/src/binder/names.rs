@@ -89,6 +89,7 @@ impl Binder<'_> {
         let enclosing = std::iter::successors(env.outer, |env| env.outer).map(|env| env.fields);
         for fields in [env.parameters, env.first_aliases, env.fields, env.last_aliases].into_iter().chain(enclosing) {
             let Some((field, length)) = self.find(fields, path, at)? else { continue };
+            field.check_readable(Some(&path[length - 1].written))?;
             if env.clause == "SELECT" && field.value.expr.is_volatile() {
                 return self.refuse(
                     format!("a use of {}, which is random, in the select list that names it", field.label),
@@ -118,6 +119,7 @@ impl Binder<'_> {
                     .fields
                     .iter()
                     .chain(env.last_aliases)
+                    .filter(|field| field.withheld.is_none())
                     .map(|field| field.name.as_str())
                     .filter(|other| other != name);
                 let (path, hint) = (written(path), suggestion(name, others));
@@ -128,6 +130,11 @@ impl Binder<'_> {
 
     /// The columns of `*`, `table.*` or `struct.*`.
     pub(super) fn star(&self, qualifier: &[Ident], except: &[ast::Expr], at: usize, env: &Env) -> Result<Vec<Field>> {
+        let fields = self.meant_by_star(qualifier, except, at, env)?;
+        fields.iter().try_for_each(|field| field.check_readable(None)).map(|()| fields)
+    }
+
+    fn meant_by_star(&self, qualifier: &[Ident], except: &[ast::Expr], at: usize, env: &Env) -> Result<Vec<Field>> {
         let is_chosen =
             |field: &&Field| if qualifier.is_empty() { !field.is_hidden } else { is_qualified_by(field, qualifier) };
         let mut fields =
@@ -141,9 +148,13 @@ impl Binder<'_> {
                 fields.push(Field::new(part.name(), env.grouped(field_at(value.clone(), index)?)));
             }
         }
-        let all = fields.clone();
+        let all = fields.iter().cloned().map(Field::released).collect_vec();
         for name in except {
-            let unwanted = self.expression(name, &Env { fields: &all, ..Env::default() })?;
+            let unwanted = match self.expression(name, &Env { fields: &all, ..Env::default() }) {
+                // Again, for a suggestion that is not a withheld column.
+                Err(Error::NoSuchColumn(_)) => self.expression(name, &Env { fields: &fields, ..Env::default() })?,
+                bound => bound?,
+            };
             if !all.iter().any(|field| field.value == unwanted) {
                 return self.refuse("a struct's field in EXCEPT", name.at);
             }

@@ -73,7 +73,11 @@ impl Binder<'_> {
     pub(super) fn body(&self, body: &Body, around: &Env) -> Result<Rows> {
         match body {
             Body::Select(select) => self.select(select, None, false, around),
-            Body::Relation(relation) => self.relation(relation, around),
+            Body::Relation(relation) => {
+                let rows = self.relation(relation, around)?;
+                rows.visible().try_for_each(|field| field.check_readable(None))?;
+                Ok(rows)
+            }
             Body::Set { operator, keeps_repeats, sides, at } => {
                 self.nested(|| self.set_operation(*operator, *keeps_repeats, sides, *at, around))
             }

@@ -131,6 +131,7 @@ impl Binder<'_> {
         rows.fields.retain(|field| {
             !field.is_hidden && columns_in(&field.value.expr).iter().all(|column| !read.contains(column))
         });
+        rows.fields.iter().try_for_each(|field| field.check_readable(None))?;
         let keys = rows.values().into_iter().map(|value| self.key(value, pivot.column.at)).try_collect()?;
         self.aggregate(&mut rows, &self.plain_groups(keys), calls)?;
         rows.fields.extend(added.into_iter().map(|(field, _)| field));

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use skep_functions::{SortKey, Typed};
 
 use super::Binder;
+use super::withheld::Withheld;
 use crate::{HiveType, Result};
 
 #[derive(Debug, Clone)]
@@ -26,6 +27,7 @@ pub struct Field {
     pub is_hidden: bool,
     /// VARCHAR or CHAR, for a table's column that comes through unchanged.
     pub declared: Option<HiveType>,
+    pub withheld: Option<Withheld>,
 }
 
 impl Field {
@@ -37,11 +39,12 @@ impl Field {
             value,
             is_hidden: false,
             declared: None,
+            withheld: None,
         }
     }
 
     pub fn named(self, label: &str) -> Self {
-        Self { declared: self.declared, ..Self::new(label, self.value) }
+        Self { declared: self.declared, withheld: self.withheld, ..Self::new(label, self.value) }
     }
 }
 

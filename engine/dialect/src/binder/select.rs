@@ -157,7 +157,9 @@ impl Binder<'_> {
         let (mut outputs, mut aliases) = (Outputs::default(), Vec::new());
         for item in items {
             let ((value, names), env) = (item.unaliased(), &Env { last_aliases: &aliases, ..*env });
-            let fields = if let ExprKind::Star { qualifier, except } = &item.kind {
+            let fields = if outputs.fields.is_empty() && is_old_row(item, env) {
+                env.fields.iter().map(|field| field.clone().released().named(&field.label)).collect()
+            } else if let ExprKind::Star { qualifier, except } = &item.kind {
                 self.star(qualifier, except, item.at, env)?
                     .into_iter()
                     .map(|field| field.clone().named(&field.label))
@@ -199,6 +201,11 @@ impl Binder<'_> {
             None => Ok(()),
         }
     }
+}
+
+/// Whether the first item is the `*` by which UPDATE copies a row, with the columns that it may not read.
+fn is_old_row(item: &ast::Expr, env: &Env) -> bool {
+    matches!(item.kind, ExprKind::Star { .. }) && env.fields.iter().any(Field::is_carried)
 }
 
 /// A sort key reads the select list's columns where it can: DISTINCT keeps no others, and a random one is drawn once.

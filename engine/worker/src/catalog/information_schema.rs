@@ -81,7 +81,7 @@ impl Run {
             // Jobs are only in our own catalog.
             None if catalog_of(&view.database).is_some() => Vec::new(),
             None if loads::LISTINGS.iter().any(|(known, _)| *known == name) => {
-                loads::listing(snapshot, name, self.zone()?).await?
+                self.load_listing(snapshot, name).await?
             }
             None => self.task_listing(snapshot, name).await?,
         };
@@ -102,7 +102,7 @@ impl Run {
     ) -> Result<Vec<Row>> {
         let (catalog, mut rows) = (catalog_of(&view.database), Vec::new());
         let catalog_name = catalog.unwrap_or(OWN_CATALOG);
-        for name in self.database_names(snapshot, catalog).await? {
+        for name in self.database_names(snapshot, catalog, &Pattern::ALL).await? {
             let database = qualified(catalog, &name);
             if view.table == SCHEMATA {
                 let (Description { owner, comment, .. }, _) = self.require_database(snapshot, &database).await?;

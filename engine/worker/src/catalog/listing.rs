@@ -1,13 +1,13 @@
-//! Lists catalogs, databases and tables.
+//! Lists catalogs, and the databases and tables that the user may see.
 
 use std::collections::BTreeMap;
 
 use skep_hms::Summary;
 use skep_idl::OWN_CATALOG;
-use skep_metastore::{Description, Location, Snapshot, Table, TableKind};
+use skep_metastore::{Description, Location, Snapshot, Table, TableKind, TableName};
 
 use super::{information_schema, qualified};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::pattern::Pattern;
 use crate::run::Run;
 
@@ -18,11 +18,27 @@ impl Run {
     }
 
     /// Bare names.
-    pub async fn database_names(&self, snapshot: &mut Snapshot, catalog: Option<&str>) -> Result<Vec<String>> {
-        Ok(match self.engine.storage.attached(&qualified(catalog, ""))? {
+    pub async fn database_names(
+        &self,
+        snapshot: &mut Snapshot,
+        catalog: Option<&str>,
+        pattern: &Pattern,
+    ) -> Result<Vec<String>> {
+        let prefix = qualified(catalog, "");
+        let all = match self.engine.storage.attached(&prefix)? {
             Some((catalog, _)) => catalog.database_names().await?,
             None => snapshot.database_names().await?,
-        })
+        };
+        let matching = all.iter().filter(|name| pattern.matches(name)).map(|name| qualified(catalog, name)).collect();
+        let seen = self.databases_in_sight(snapshot, matching).await?;
+        Ok(seen.into_iter().map(|mut name| name.split_off(prefix.len())).collect())
+    }
+
+    pub async fn has_database(&self, snapshot: &mut Snapshot, name: &str) -> Result<bool> {
+        match self.require_database(snapshot, name).await {
+            Err(Error::Catalog(skep_metastore::Error::DatabaseNotFound(_))) => Ok(false),
+            found => found.map(|_| true),
+        }
     }
 
     pub async fn require_database(
@@ -50,24 +66,32 @@ impl Run {
         let Some((catalog, name)) = self.remote(database)? else {
             return Ok(self.tables(snapshot, database, &Pattern::ALL).await?.into_iter().map(summary).collect());
         };
-        let stored =
-            catalog.summaries(name).await?.into_iter().map(|found| Summary { database: database.into(), ..found });
+        let sight = self.sight(snapshot, database).await?;
+        let stored = catalog.summaries(name).await?.into_iter();
+        let stored = stored
+            .filter(|found| sight.has_name(TableName { database: database.into(), table: found.table.clone() }))
+            .map(|found| Summary { database: database.into(), ..found });
         let all = stored.chain(self.temporaries_in(database)?.into_iter().map(summary));
         Ok(all.map(|found| (found.table.clone(), found)).collect::<BTreeMap<_, _>>().into_values().collect())
     }
 
     /// Like [`Run::summaries`], but whole, and only those whose names match.
     pub async fn tables(&self, snapshot: &mut Snapshot, database: &str, pattern: &Pattern) -> Result<Vec<Table>> {
+        let sight = self.sight(snapshot, database).await?;
         let stored = match self.remote(database)? {
             Some((catalog, name)) => {
                 let names = catalog.summaries(name).await?.into_iter().map(|found| found.table);
-                catalog.tables(name, &names.filter(|name| pattern.matches(name)).collect::<Vec<_>>()).await?
+                let is_seen =
+                    |name: &String| sight.has_name(TableName { database: database.into(), table: name.clone() });
+                catalog
+                    .tables(name, &names.filter(|name| pattern.matches(name) && is_seen(name)).collect::<Vec<_>>())
+                    .await?
             }
             None if information_schema::is_it(database) => information_schema::views(database).collect(),
             None => snapshot.tables(database).await?,
         };
-        let all =
-            stored.into_iter().chain(self.temporaries_in(database)?).filter(|table| pattern.matches(&table.name.table));
+        let all = stored.into_iter().filter_map(|table| sight.of(table)).chain(self.temporaries_in(database)?);
+        let all = all.filter(|table| pattern.matches(&table.name.table));
         Ok(all.map(|table| (table.name.table.clone(), table)).collect::<BTreeMap<_, _>>().into_values().collect())
     }
 
@@ -78,6 +102,6 @@ impl Run {
     fn temporaries_in(&self, database: &str) -> Result<Vec<Table>> {
         let keys = self.context.session.temporaries.keys();
         let keys = keys.filter(|key| key.rsplit_once('.').map_or("", |(database, _)| database) == database);
-        keys.filter_map(|key| self.temporary(key).transpose()).map(|entry| Ok(entry?.table)).collect()
+        keys.filter_map(|key| self.temporary(key).transpose()).map(|entry| Ok(self.masked(entry?.table))).collect()
     }
 }

@@ -140,7 +140,7 @@ impl Run {
         Ok(HiveTable::load(self.environment()?, &mut snapshot, table, home).await?)
     }
 
-    async fn entry_in(&self, snapshot: &mut Snapshot, name: &Name) -> Result<Entry> {
+    pub async fn entry_in(&self, snapshot: &mut Snapshot, name: &Name) -> Result<Entry> {
         self.find(snapshot, &self.namespace().key(name))
             .await?
             .ok_or_else(|| Error::TableNotFound(name.written.clone()))

@@ -33,41 +33,44 @@ pub const LISTINGS: [(&str, &str); 2] = [
     ),
 ];
 
-pub async fn listing(snapshot: &mut Snapshot, view: &str, zone: Zone) -> Result<Vec<Row>> {
-    let jobs = snapshot.jobs(&Kind::LABELLED, None).await?;
-    if view == LOADS {
-        let row = |job: &Job| {
-            let report = LoadReport::of(job);
-            let counts = [report.scanned(), report.unselected, report.rejected, report.loaded, report.nulled];
-            [shown(job, zone), vec![cell(&job.database), cell(&job.submitter.user)], counts.map(cell).into()].concat()
-        };
-        return Ok(jobs.iter().map(row).collect());
-    }
-    let jobs: HashMap<_, _> = jobs.iter().map(|job| (job.id, job)).collect();
-    let rows = snapshot.remarks().await?.into_iter().filter_map(|(id, remark)| {
-        let (job, fate) = (jobs.get(&id)?, if remark.is_rejected { "Rejected" } else { "Loaded as NULL" });
-        let mut row = vec![cell(id), cell(&job.name), cell(&job.database), cell(format!("{fate}: {remark}"))];
-        row.extend([
-            cell(remark.is_rejected),
-            Some(remark.source),
-            remark.line.and_then(cell),
-            Some(remark.reason),
-            remark.record,
-        ]);
-        Some(row)
-    });
-    Ok(rows.collect())
-}
-
 impl Run {
+    pub async fn load_listing(&self, snapshot: &mut Snapshot, view: &str) -> Result<Vec<Row>> {
+        let (jobs, zone) = (snapshot.jobs(&Kind::LABELLED, None).await?, self.zone()?);
+        let jobs = self.jobs_in_sight(snapshot, jobs).await?;
+        if view == LOADS {
+            let row = |job: &Job| {
+                let report = LoadReport::of(job);
+                let counts = [report.scanned(), report.unselected, report.rejected, report.loaded, report.nulled];
+                [shown(job, zone), vec![cell(&job.database), cell(&job.submitter.user)], counts.map(cell).into()]
+                    .concat()
+            };
+            return Ok(jobs.iter().map(row).collect());
+        }
+        let jobs: HashMap<_, _> = jobs.iter().map(|job| (job.id, job)).collect();
+        let rows = snapshot.remarks().await?.into_iter().filter_map(|(id, remark)| {
+            let (job, fate) = (jobs.get(&id)?, if remark.is_rejected { "Rejected" } else { "Loaded as NULL" });
+            let mut row = vec![cell(id), cell(&job.name), cell(&job.database), cell(format!("{fate}: {remark}"))];
+            row.extend([
+                cell(remark.is_rejected),
+                Some(remark.source),
+                remark.line.and_then(cell),
+                Some(remark.reason),
+                remark.record,
+            ]);
+            Some(row)
+        });
+        Ok(rows.collect())
+    }
+
     pub(super) async fn show_loads(&self, show: Show) -> Result<Listing> {
         let (database, zone) = (self.database_of_load(show.database.as_deref())?, self.zone()?);
         let mut snapshot = self.snapshot().await?;
         snapshot.require_database(&database).await?;
-        let mut jobs = match &show.label {
+        let jobs = match &show.label {
             Some(LabelTest::Equals(label)) => snapshot.jobs_named(&database, label).await?,
             _ => snapshot.jobs(&Kind::LABELLED, Some(&database)).await?,
         };
+        let mut jobs = self.jobs_in_sight(&mut snapshot, jobs).await?;
         if let Some(LabelTest::Like(pattern)) = &show.label {
             let regex = Regex::new(&regex::escape(pattern).replace('%', ".*").replace('_', "."));
             let regex = regex.map_err(|_| Error::Invalid("The pattern is too long".into()))?;

@@ -26,7 +26,7 @@ use skep_metastore::warehouse::keyword;
 use skep_metastore::{Snapshot, TableId, Transaction};
 use skep_warehouse::{Mode, Staged, WarehouseTable};
 
-pub use self::listing::{LISTINGS, listing};
+pub use self::listing::LISTINGS;
 use crate::error::{Error, Result};
 use crate::operation::Outcome;
 use crate::run::Run;
@@ -71,7 +71,8 @@ impl Run {
         let skep_dialect::Statement::BulkLoad(Statement::Submit(load, _)) = skep_dialect::parse(&statement)? else {
             return Err(Error::Internal("a load's job holds another statement".into()));
         };
-        let mut tables = Vec::new();
+        let (ids, mut tables) = (targets.iter().map(|pinned| pinned.table.clone()).collect_vec(), Vec::new());
+        self.require(self.needs_of_load_job(&load, &ids)?).await?;
         for (source, pinned) in load.sources.iter().zip(targets) {
             let table = self.engine.warehouse.reopen(&pinned.table).await?;
             if named_partitions(source, &table)? != pinned.partitions {
@@ -134,7 +135,7 @@ impl Run {
         Ok(transaction.commit().await?)
     }
 
-    fn database_of_load(&self, written: Option<&str>) -> Result<String> {
+    pub fn database_of_load(&self, written: Option<&str>) -> Result<String> {
         self.own_database(written.map_or_else(|| self.context.session.database.clone(), |name| self.database(name)))
     }
 
@@ -172,16 +173,21 @@ fn named_partitions(source: &Source, table: &WarehouseTable) -> Result<Vec<i64>>
     Ok(source.partitions.as_ref().map_or(Ok(Vec::new()), |names| table.partition_ids(names))?)
 }
 
-fn options_of(load: &Load) -> Result<LoadOptions> {
+pub fn options_of(load: &Load) -> Result<LoadOptions> {
     LoadOptions::read(&load.properties, load.resource.as_deref()).map_err(Error::Invalid)
 }
 
 /// Whether what a row does depends on the row that has its key.
 fn merges(source: &Source, options: &LoadOptions) -> bool {
+    deletes(source) || options.is_partial || options.merge_condition.is_some()
+}
+
+/// Whether a row may say that the one with its key is to go.
+pub fn deletes(source: &Source) -> bool {
     let lists_it =
         matches!(&source.input, Input::Files(files, _) if files.columns.iter().any(|name| name == OPERATION));
     let sets_it = source.assignments.targets.iter().any(|target| target.column == OPERATION);
-    lists_it || sets_it || options.is_partial || options.merge_condition.is_some()
+    lists_it || sets_it
 }
 
 /// The rules that hold between the sources of one load.

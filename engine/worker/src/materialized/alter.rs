@@ -10,7 +10,7 @@ use skep_warehouse::definition::ViewOptions;
 
 use super::analysis::check_sources;
 use super::create::{link, zone_in};
-use super::{definition_of, stored_outputs};
+use super::{definition_of, is_denial, stored_outputs};
 use crate::error::{Error, Result};
 use crate::operation::Outcome;
 use crate::run::Run;
@@ -68,6 +68,7 @@ impl Run {
         }
         let unfit = |error: Error| match error {
             Error::Stopped | Error::Catalog(_) | Error::Internal(_) => error,
+            _ if is_denial(&error) => error,
             _ => {
                 Error::Invalid(format!("The materialized view {} cannot be made active. {}", view.name, error.cause()))
             }

@@ -27,8 +27,9 @@ pub struct Analysis {
 impl Run {
     /// The result holds only if [`check_sources`] passes in the transaction that stores it.
     pub(super) async fn analyze_view(&self, query: Query) -> Result<Analysis> {
-        let views = self.plain_views_in(&query).await?;
-        let planned = self.plan(query).await?;
+        // A denial comes first, as the other errors tell what the views read.
+        let views = self.plain_views_in(&query).await;
+        let (planned, views) = (self.plan(query).await?, views?);
         let (bases, used) = (Base::all_in(&planned.plan)?, self.columns_in_use(&planned.plan)?);
         let mut sources: Vec<_> = views.iter().map(|view| Source::new(view, |_| false)).collect();
         for table in bases.iter().map(Base::table) {

@@ -35,14 +35,16 @@ impl Run {
     pub async fn task_listing(&self, snapshot: &mut Snapshot, name: &str) -> Result<Vec<Row>> {
         let (mut views, zone) = (Vec::new(), self.zone()?);
         for database in snapshot.database_names().await? {
-            views.extend(views_in(snapshot, &database).await?);
+            let (all, sight) = (views_in(snapshot, &database).await?, self.sight(snapshot, &database).await?);
+            views.extend(all.into_iter().filter(|view| sight.has_refreshes(view)));
         }
         if name == TASKS {
             return views.iter().map(|view| task_row(view, zone)).collect();
         }
         let views: HashMap<_, _> = views.iter().map(|view| (view.id.as_str(), view)).collect();
         let (mut batches, mut rows) = (snapshot.batches(None).await?.into_iter().into_group_map(), Vec::new());
-        for job in snapshot.jobs(&[Kind::Refresh], None).await? {
+        let jobs = snapshot.jobs(&[Kind::Refresh], None).await?;
+        for job in self.jobs_in_sight(snapshot, jobs).await? {
             if job.due <= now() && job.ended.is_none_or(|ended| now() < ended + KEEP_MILLIS) {
                 let view = views.get(job.name.as_str()).copied();
                 rows.extend(run_rows(&job, batches.remove(&job.id).unwrap_or_default(), view, zone)?);

@@ -93,6 +93,11 @@ fn definition_of(view: &Table) -> Result<&Materialization> {
     view.definition.materialization().ok_or_else(|| Error::Invalid(format!("{} is not a materialized view", view.name)))
 }
 
+/// The view is as good as it was, and works again once its owner has the right back.
+fn is_denial(error: &Error) -> bool {
+    error.to_status().sql_state.as_deref() == Some("42501")
+}
+
 fn require_active(view: &Table) -> Result<()> {
     definition_of(view)?.inactive.as_ref().map_or(Ok(()), |reason| {
         Err(Error::Invalid(format!(

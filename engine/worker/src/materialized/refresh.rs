@@ -18,7 +18,7 @@ use skep_warehouse::view::Slot;
 use skep_warehouse::{Mode, WarehouseTable, WriteOptions};
 
 use super::bases::{Base, Inputs};
-use super::{definition_of, lineage, require_active, stored_outputs};
+use super::{definition_of, is_denial, lineage, require_active, stored_outputs};
 use crate::catalog::{Key, catalog_of};
 use crate::error::{Error, Result};
 use crate::run::Run;
@@ -105,6 +105,7 @@ impl Run {
             }
         }
         let mut planned = match session.plan(parse_query(&definition.query)?).await {
+            Err(error) if is_denial(&error) => return Err(error),
             // Such as for a column that a plain view names, although this one has no use for it.
             Err(error) if error.to_status().sql_state.is_some_and(|state| state.starts_with("42")) => {
                 return self.give_up_on(view, format!("Its query can no longer be run: {}", error.cause())).await;

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use skep_dialect::Name;
+use skep_dialect::{Name, parse_query};
 use skep_metastore::Table;
 use skep_metastore::jobs::{Job, JobId};
 use skep_metastore::views::{Origin, Progress, Request};
 
 use super::history::query_id;
-use super::require_active;
+use super::{definition_of, is_denial, require_active};
 use crate::error::{Error, Result};
 use crate::operation::{Event, Outcome};
 use crate::result::Listing;
@@ -25,6 +25,7 @@ impl Run {
         is_forced: bool,
         waits: bool,
     ) -> Result<Outcome> {
+        self.check_owner_may_read(name).await?;
         let mut transaction = self.final_transaction().await?;
         let view = self.require_view(&mut transaction, name).await?;
         require_active(&view)?;
@@ -47,6 +48,18 @@ impl Run {
             self.operation.unless_stopped(self.until_refreshed(&view, doer)).await??;
         }
         self.list(Listing::of_lines("QUERY_ID", [query_id(job.id, 0)])).await
+    }
+
+    /// So that the statement fails, and not its job, which deals with any other fault.
+    async fn check_owner_may_read(&self, name: &Name) -> Result<()> {
+        if !self.engine.policy.is_enforced {
+            return Ok(());
+        }
+        let view = self.require_view(&mut self.snapshot().await?, name).await?;
+        match self.as_view(&view)?.plan(parse_query(&definition_of(&view)?.query)?).await {
+            Err(error) if is_denial(&error) => Err(error),
+            _ => Ok(()),
+        }
     }
 
     async fn until_refreshed(&self, view: &Table, job: JobId) -> Result<()> {

@@ -30,7 +30,9 @@ impl Run {
         let database = database.map_or(self.context.session.database.clone(), |written| self.database(&written));
         let (mut snapshot, mut rows, zone) = (self.snapshot().await?, Vec::new(), self.zone()?);
         self.require_database(&mut snapshot, &database).await?;
-        let mut views = views_in(&mut snapshot, &database).await?;
+        let (mut views, sight) =
+            (views_in(&mut snapshot, &database).await?, self.sight(&mut snapshot, &database).await?);
+        views.retain(|view| sight.has_whole(view));
         match filter {
             Some(NameFilter::Equal(name)) => views.retain(|view| view.name.table == name),
             Some(NameFilter::Like(pattern)) => {
@@ -57,12 +59,13 @@ impl Run {
                 cell(&view.id),
                 cell(task_name(view.id.as_str())),
             ];
-            row.extend(match latest_refresh(&mut snapshot, &view).await? {
+            row.extend(match latest_refresh(&mut snapshot, &view).await?.filter(|_| sight.has_refreshes(&view)) {
                 Some((job, batches)) => refresh_cells(definition, &job, batches, zone)?,
                 None => vec![None; REFRESH_COLUMNS],
             });
-            let text = self.declaration_of_view(&view)?;
-            row.extend([cell(self.engine.warehouse.open(&mut snapshot, view).await?.row_count()), cell(text)]);
+            let (text, has_rows) = (self.declaration_of_view(&self.masked(view.clone()))?, sight.has_rows(&view));
+            let count = self.engine.warehouse.open(&mut snapshot, view).await?.row_count();
+            row.extend([cell(count).filter(|_| has_rows), cell(text)]);
             rows.push(row);
         }
         Ok(Listing::new(HEADER, rows))
@@ -70,7 +73,7 @@ impl Run {
 
     pub(super) async fn show_create_materialized(&self, name: &Name) -> Result<Listing> {
         let view = self.require_view(&mut self.snapshot().await?, name).await?;
-        Ok(Listing::of_lines("createtab_stmt", [self.declaration_of_view(&view)?]))
+        Ok(Listing::of_lines("createtab_stmt", [self.declaration_of_view(&self.masked(view))?]))
     }
 
     /// A statement that makes the same view again.

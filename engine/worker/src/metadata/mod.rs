@@ -43,7 +43,23 @@ impl Run {
             Method::GetPrimaryKeys => self.get_primary_keys(parse_request(request)?).await,
             // No table can declare a foreign key.
             Method::GetCrossReference => Ok(Listing::new(CROSS_REFERENCE, [])),
-            _ => Err(Error::Internal(format!("{} does not start an operation", method.name()))),
+            // With no wildcard, so that a new call does not compile until someone has decided what it may show.
+            Method::OpenSession
+            | Method::CloseSession
+            | Method::SetClientInfo
+            | Method::GetInfo
+            | Method::ExecuteStatement
+            | Method::GetOperationStatus
+            | Method::CancelOperation
+            | Method::CloseOperation
+            | Method::GetResultSetMetadata
+            | Method::FetchResults
+            | Method::GetQueryId
+            | Method::GetDelegationToken
+            | Method::CancelDelegationToken
+            | Method::RenewDelegationToken
+            | Method::UploadData
+            | Method::DownloadData => Err(Error::Internal(format!("{} does not start an operation", method.name()))),
         }
     }
 
@@ -144,7 +160,9 @@ impl Run {
         let name = TableName { database, table: request.table_name.unwrap_or_default().to_lowercase() };
         let is_attached =
             request.catalog_name.is_some_and(|catalog| self.engine.storage.catalogs.contains_key(&catalog));
-        let table = self.snapshot().await?.table(&name).await?.filter(|_| !is_attached);
+        let mut snapshot = self.snapshot().await?;
+        let sight = self.sight(&mut snapshot, &name.database).await?;
+        let table = snapshot.table(&name).await?.filter(|_| !is_attached).and_then(|table| sight.of(table));
         let layout = table.as_ref().and_then(|table| table.definition.tablets()).map(|tablets| &tablets.layout);
         let key = layout.filter(|layout| layout.model == KeyModel::Primary).into_iter().flat_map(|layout| &layout.key);
         let rows = key.zip(1..).map(|(column, place)| {
@@ -167,8 +185,8 @@ impl Run {
             _ => (catalog.as_deref().filter(|name| is_known(name)), pattern.as_deref()),
         };
         let catalog = catalog.or(catalog_of(&self.context.session.database));
-        let (pattern, names) = (Pattern::of_metadata(pattern)?, self.database_names(snapshot, catalog).await?);
-        Ok(names.iter().filter(|name| pattern.matches(name)).map(|name| qualified(catalog, name)).collect())
+        let names = self.database_names(snapshot, catalog, &Pattern::of_metadata(pattern)?).await?;
+        Ok(names.iter().map(|name| qualified(catalog, name)).collect())
     }
 
     /// The databases that match, and perhaps the one with no name, which holds the temporary views.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use skep_dialect::{Alteration, IfExists, Name};
+use skep_dialect::{Alteration, ColumnAlteration, IfExists, Name};
 use skep_hive::{Change, HiveTable, Home};
 use skep_idl::link::{self, SessionChange};
 use skep_metastore::{Files, Location, Table, TableDefinition, TableKind};
@@ -36,8 +36,8 @@ impl Run {
                 self.redefine(name, |table| keys.iter().try_for_each(|key| unset_property(table, key, if_exists))).await
             }
             Alteration::Columns(change) => {
-                let matching = self.matching(name).await?;
-                self.redefine(name, |table| self.alter_columns(name, table, change, matching)).await
+                let (matching, renamed) = (self.matching(name).await?, renamed_column(&change));
+                self.redefine_and_rename(name, renamed, |table| self.alter_columns(name, table, change, matching)).await
             }
             Alteration::SetLocation(text) => {
                 let table = self.alterable(name).await?;
@@ -73,6 +73,16 @@ impl Run {
         name: &Name,
         change: impl FnOnce(&mut TableDefinition) -> Result<()>,
     ) -> Result<Outcome> {
+        self.redefine_and_rename(name, None, change).await
+    }
+
+    /// `renamed` is a column's old and new name, which its grants follow.
+    async fn redefine_and_rename(
+        &self,
+        name: &Name,
+        renamed: Option<(String, String)>,
+        change: impl FnOnce(&mut TableDefinition) -> Result<()>,
+    ) -> Result<Outcome> {
         if let Key::Temporary(key) = self.namespace().key(name) {
             let Entry { mut table, temporaries, .. } = self.entry(name).await?;
             change(&mut table.definition).and_then(|()| self.check(&table))?;
@@ -82,6 +92,9 @@ impl Run {
         let mut table = transaction.table(&stored).await?.ok_or_else(|| Error::TableNotFound(name.written.clone()))?;
         refuse_if_view(&table, "ALTER TABLE")?;
         change(&mut table.definition).and_then(|()| self.check(&table))?;
+        if let Some((old, new)) = renamed {
+            transaction.rename_column_in_grants(&stored, &old, &new).await?;
+        }
         transaction.put_table(&table).await?;
         transaction.commit().await?;
         Ok(Outcome::default())
@@ -147,6 +160,12 @@ impl Run {
         transaction.commit().await?;
         Ok(Outcome::default())
     }
+}
+
+/// Its old name and its new one.
+pub fn renamed_column(change: &ColumnAlteration) -> Option<(String, String)> {
+    let ColumnAlteration::Change(change) = change else { return None };
+    change.name.clone().filter(|new| *new != change.column).map(|new| (change.column.clone(), new))
 }
 
 /// Hive gives some keys a meaning of their own.

@@ -77,6 +77,8 @@ impl Run {
                 return Ok(false);
             }
         }
+        // Nothing tells whose they were.
+        let must_be_empty = must_be_empty || !self.user_rights(&mut snapshot).await?.is_admin();
         Ok(!must_be_empty || self.engine.storage.find(folder).await?.is_empty())
     }
 }

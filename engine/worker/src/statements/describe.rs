@@ -7,7 +7,7 @@ use itertools::Itertools;
 use skep_dialect::{Detail, Name, PartitionSpec, Query};
 use skep_hive::Part;
 use skep_metastore::warehouse::Layout;
-use skep_metastore::{Column, Description, Files, Table, TableKind, TableName};
+use skep_metastore::{Column, Description, Encoding, Files, Location, Table, TableKind, TableName};
 
 use super::columns::no_such_column;
 use super::partition_spec::one_part;
@@ -27,13 +27,13 @@ impl Run {
         detail: Detail,
         partition: PartitionSpec,
     ) -> Result<Listing> {
-        let mut table = self.entry(name).await?.table;
+        let mut table = self.described(name).await?.table;
         if !partition.is_empty() {
             let whole = self.hive_table(name).await?;
             let part = whole.existing(&one_part(&whole, partition, self.zone()?)?).await?;
-            let files =
-                Files { location: whole.location_of(&part), encoding: whole.encoding_of(&part).clone(), ..whole.files };
-            as_partition(&mut table, files, part);
+            let (location, encoding) = (whole.location_of(&part), whole.encoding_of(&part).clone());
+            as_partition(&mut table, location, encoding, part);
+            table = self.masked(table);
         }
         let definition = &table.definition;
         let mut rows = Vec::new();
@@ -118,7 +118,7 @@ impl Run {
     }
 
     pub(super) async fn describe_column(&self, table: &Name, name: &str, detail: Detail) -> Result<Listing> {
-        let table = self.entry(table).await?.table.definition;
+        let table = self.described(table).await?.table.definition;
         let column =
             table.all_columns().find(|column| column.name == name).ok_or_else(|| no_such_column(&table, name))?;
         let figure = |label: &str| match label {
@@ -150,7 +150,8 @@ impl Run {
         let name = self.database(name);
         let (description, location) = self.require_database(&mut self.snapshot().await?, &name).await?;
         let Description { owner, comment, properties, .. } = description;
-        let properties = properties.iter().map(|(key, value)| format!("{key}={value}")).join(", ");
+        let properties =
+            properties.iter().map(|(key, value)| format!("{key}={}", self.shown_value(key, value))).join(", ");
         let properties = if properties.is_empty() { properties } else { format!("{{{properties}}}") };
         let location = location.map(|location| self.engine.storage.stores.uri(&location)).unwrap_or_default();
         let row = row([&name, &comment.unwrap_or_default(), &location, &owner, "USER", &properties]);
@@ -159,8 +160,10 @@ impl Run {
 }
 
 /// A partition is described as its table, with its own files and figures.
-fn as_partition(table: &mut Table, files: Files, part: Part) {
-    table.definition.kind = TableKind::Hive(files);
+fn as_partition(table: &mut Table, location: Location, encoding: Encoding, part: Part) {
+    if let TableKind::Hive(files) = &mut table.definition.kind {
+        (files.location, files.encoding) = (location, encoding);
+    }
     table.definition.description.properties = part.partition.statistics;
     table.definition.description.properties.insert("partition".into(), part.partition.name);
 }

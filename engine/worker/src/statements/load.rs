@@ -23,10 +23,8 @@ impl Run {
             )));
         }
         let partition = one_part(&target, partition, self.zone()?)?.partition.name;
-        let (source, names) = match path.rsplit_once('/') {
-            Some((folder, names)) if names.contains(['*', '?']) => (folder, Pattern::of_files(names)?),
-            _ => (path.as_str(), Pattern::ALL),
-        };
+        let (source, names) = split_pattern(&path);
+        let names = names.map_or(Ok(Pattern::ALL), Pattern::of_files)?;
         let source = self.engine.storage.stores.locate(source)?;
 
         let (_place, name) = (self.admit().await?, target.table.name.clone());
@@ -42,5 +40,13 @@ impl Run {
         self.note_file_work(write.finish().await);
         self.operation.log(format!("Loaded {} files into {name}", loaded?));
         Ok(Outcome::default())
+    }
+}
+
+/// The place to list, and the pattern for the names in it if the path ends with one.
+pub fn split_pattern(path: &str) -> (&str, Option<&str>) {
+    match path.rsplit_once('/') {
+        Some((folder, names)) if names.contains(['*', '?']) => (folder, Some(names)),
+        _ => (path, None),
     }
 }

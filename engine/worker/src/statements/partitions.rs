@@ -9,6 +9,7 @@ use super::formats::altered;
 use super::partition_spec::{fixed_values, one_part, test_of, tests_of};
 use crate::error::{Error, Result};
 use crate::operation::Outcome;
+use crate::rights::Need;
 use crate::run::Run;
 
 impl Run {
@@ -62,6 +63,9 @@ impl Run {
                     part.partition.location = location.map(|text| stores.locate(&text)).transpose()?;
                     parts.push(part);
                 }
+                let name = (table.home == Home::Catalog).then(|| table.table.name.clone());
+                self.require(parts.iter().map(|part| Need::Folder(table.location_of(part), name.clone())).collect())
+                    .await?;
                 Change::Add { parts, if_not_exists }
             }
             PartitionChange::Drop { partitions, if_exists } => {

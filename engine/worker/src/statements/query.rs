@@ -1,5 +1,7 @@
 //! Queries and EXPLAIN.
 
+use std::fmt::Display;
+
 use arrow::array::RecordBatch;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::execute_stream;
@@ -33,26 +35,37 @@ impl Run {
         let optimized = state.optimize(&plan)?;
         let physical = state.query_planner().create_physical_plan(&optimized, &state).await?;
 
-        let mut text = String::new();
+        let (mut text, is_veiled) = (String::new(), self.operation.clearance.is_veiled());
+        let shown = |plan: &dyn Display| if is_veiled { bare_steps(&plan.to_string()) } else { plan.to_string() };
         if !views.is_empty() {
             text += &format!("== Materialized Views ==\n{}\n\n", views.join("\n"));
         }
         if mode == ExplainMode::Extended {
-            text += &format!("== Parsed Logical Plan ==\n{}\n\n", plan.display_indent());
-            text += &format!("== Optimized Logical Plan ==\n{}\n\n", optimized.display_indent());
+            text += &format!("== Parsed Logical Plan ==\n{}\n\n", shown(&plan.display_indent()));
+            text += &format!("== Optimized Logical Plan ==\n{}\n\n", shown(&optimized.display_indent()));
         }
         if mode == ExplainMode::Analyze {
             let watched = watch(physical, &self.operation.meter, &self.operation.stop)?;
             let rows = execute_stream(watched.clone(), state.task_ctx())?;
             self.operation.unless_stopped(rows.try_for_each(async |_| Ok(()))).await??;
-            text +=
-                &format!("== Physical Plan ==\n{}", DisplayableExecutionPlan::with_metrics(&*watched).indent(false));
+            text += &format!(
+                "== Physical Plan ==\n{}",
+                shown(&DisplayableExecutionPlan::with_metrics(&*watched).indent(false))
+            );
         } else {
-            text += &format!("== Physical Plan ==\n{}", DisplayableExecutionPlan::new(&*physical).indent(false));
+            text +=
+                &format!("== Physical Plan ==\n{}", shown(&DisplayableExecutionPlan::new(&*physical).indent(false)));
         }
         let lines = text.lines().filter(|line| !line.trim_start().starts_with("WatchedExec"));
         self.list(Listing::of_lines("Explain", lines)).await
     }
+}
+
+/// Only each step's name. The rest would tell of tables, columns, files and counts that the user may not read.
+fn bare_steps(plan: &str) -> String {
+    let is_of_name = |letter: char| letter == ' ' || letter.is_ascii_alphabetic();
+    let names = plan.lines().filter_map(|line| line.split(|letter| !is_of_name(letter)).next());
+    names.filter(|name| name.trim_start().starts_with(char::is_uppercase)).map(|name| format!("{name}\n")).collect()
 }
 
 /// A query's columns, with names in lower case, for a table or view that is made from it.

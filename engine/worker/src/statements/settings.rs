@@ -65,14 +65,14 @@ impl Run {
     }
 
     pub(super) fn settings(&self, key: Option<String>, with_defaults: bool) -> Listing {
+        let line = |key: &str, value: &str| format!("{key}={}", self.shown_value(key, value));
         if let Some(key) = key {
-            let line =
-                self.setting(&key).map_or_else(|| format!("{key} is undefined"), |value| format!("{key}={value}"));
+            let line = self.setting(&key).map_or_else(|| format!("{key} is undefined"), |value| line(&key, value));
             return Listing::of_lines("set", [line]);
         }
         let own = self.context.session.settings.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         let all: BTreeMap<_, _> = defaults().filter(|_| with_defaults).chain(own).collect();
-        Listing::of_lines("set", all.iter().map(|(key, value)| format!("{key}={value}")))
+        Listing::of_lines("set", all.iter().map(|(key, value)| line(key, value)))
     }
 
     /// For those that came with the session or the request, and so never passed through SET.

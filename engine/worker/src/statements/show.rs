@@ -15,8 +15,6 @@ use crate::pattern::Pattern;
 use crate::result::{Listing, row};
 use crate::run::Run;
 
-const GRANTS: &str = "database table partition column principal_name principal_type privilege grant_option:boolean \
-    grant_time:bigint grantor";
 
 impl Run {
     pub(super) async fn show(&self, show: Show) -> Result<Listing> {
@@ -27,21 +25,23 @@ impl Run {
                     .as_deref()
                     .filter(|name| *name != CURRENT_CATALOG)
                     .or(catalog_of(&self.context.session.database));
-                matching("database_name", self.database_names(&mut self.snapshot().await?, catalog).await?, pattern)
+                let pattern = Pattern::of_show(pattern.as_deref())?;
+                let names = self.database_names(&mut self.snapshot().await?, catalog, &pattern).await?;
+                Ok(Listing::of_lines("database_name", names))
             }
             Show::Tables { database, pattern, only_views } => {
                 matching("tab_name", self.table_names(database, only_views).await?, pattern)
             }
             Show::TablesExtended { database, pattern } => self.show_tables_extended(database, &pattern).await,
             Show::Columns { table, pattern } => {
-                let table = self.entry(&table).await?.table;
+                let table = self.described(&table).await?.table;
                 matching("field", table.definition.all_columns().map(|column| &column.name), pattern)
             }
             Show::Partitions { table, filter } => self.show_partitions(&table, filter).await,
             Show::Properties { table, key } => self.show_properties(&table, key).await,
             Show::Create { name, only_view } => self.show_create(&name, only_view).await,
             Show::Indexes(table) => {
-                let table = self.entry(&table).await?.table;
+                let table = self.described(&table).await?.table;
                 let indexes = table.definition.tablets().into_iter().flat_map(|tablets| &tablets.layout.indexes);
                 let rows = indexes.map(|Index { name, column, comment }| {
                     row([name, &table.name.table, column, "", "bitmap", comment.as_deref().unwrap_or_default()])
@@ -49,7 +49,6 @@ impl Run {
                 Ok(Listing::new("idx_name tab_name col_names idx_tab_name idx_type comment", rows))
             }
             // With no logins there are none.
-            Show::Grants => Ok(Listing::new(GRANTS, [])),
             Show::Functions { pattern } => matching("tab_name", skep_functions::names(), pattern),
             Show::Function { name, extended } => Ok(describe_function(&name, extended)),
             Show::Table { name, detail, partition } => self.describe_table(&name, detail, partition).await,
@@ -90,7 +89,7 @@ impl Run {
     }
 
     async fn show_properties(&self, name: &Name, key: Option<String>) -> Result<Listing> {
-        let description = self.entry(name).await?.table.definition.description;
+        let description = self.described(name).await?.table.definition.description;
         let mut properties = description.properties;
         properties.extend(description.comment.map(|comment| ("comment".to_owned(), comment)));
         if let Some(key) = key {

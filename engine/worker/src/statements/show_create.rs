@@ -17,7 +17,7 @@ use crate::run::Run;
 impl Run {
     /// Superset takes an error from SHOW CREATE VIEW to mean that it is a table.
     pub(super) async fn show_create(&self, name: &Name, only_view: bool) -> Result<Listing> {
-        let Entry { mut table, home, .. } = self.entry(name).await?;
+        let Entry { mut table, home, .. } = self.described(name).await?;
         forget_statistics(&mut table.definition);
         let path = table.name.database.split_terminator('.').chain([&*table.name.table]).map(quoted_name).join(".");
         let (temporary, definition) = (if home == Home::Session { "TEMPORARY " } else { "" }, &table.definition);

@@ -14,6 +14,11 @@ use crate::run::Run;
 
 impl Run {
     pub(super) async fn create_view(&self, view: CreateView) -> Result<Outcome> {
+        self.define_view(view, false).await
+    }
+
+    /// One that `is_altered` keeps its owner and its grants. So does one that its own owner replaces.
+    async fn define_view(&self, view: CreateView, is_altered: bool) -> Result<Outcome> {
         let CreateView { name, temporary, if_exists, columns, notes, query, query_text } = view;
         let mut namespace = self.namespace();
         let keys: Vec<_> = query.tables.iter().map(|name| namespace.key(name)).collect();
@@ -37,12 +42,20 @@ impl Run {
             return if self.has_room(&key, if_exists)? { view.keep_as(key) } else { Ok(Outcome::default()) };
         }
 
-        let table = Table { id: TableId::random(), name: self.own_name(&name)?, definition };
+        let mut table = Table { id: TableId::random(), name: self.own_name(&name)?, definition };
         let mut transaction = self.final_transaction().await?;
-        if make_room(&self.engine.storage, &mut transaction, &table, if_exists).await?.is_some() {
-            transaction.put_table(&table).await?;
-            transaction.commit().await?;
+        let old = transaction.table(&table.name).await?;
+        let old = old.filter(|old| old.definition.is_view() && if_exists == IfExists::Replace);
+        match old.map(|old| (old.id, old.definition.description.owner)) {
+            Some((id, owner)) if is_altered || owner == self.context.user => {
+                (table.id, table.definition.description.owner) = (id, owner);
+            }
+            None if is_altered => return Err(Error::TableNotFound(name.written)),
+            _ if make_room(&self.engine.storage, &mut transaction, &table, if_exists).await?.is_some() => {}
+            _ => return Ok(Outcome::default()),
         }
+        transaction.put_table(&table).await?;
+        transaction.commit().await?;
         Ok(Outcome::default())
     }
 
@@ -55,7 +68,8 @@ impl Run {
         let (description, temporary) = (old.table.definition.description, old.home == Home::Session);
         let notes = Notes { comment: description.comment, properties: description.properties };
         let (name, if_exists) = (name.clone(), IfExists::Replace);
-        self.create_view(CreateView { name, temporary, if_exists, columns: Vec::new(), notes, query, query_text }).await
+        let view = CreateView { name, temporary, if_exists, columns: Vec::new(), notes, query, query_text };
+        self.define_view(view, true).await
     }
 
     async fn view_columns(

@@ -55,6 +55,7 @@ impl Run {
     ) -> Result<OpenFiles> {
         let (listing, zone) = (Listing::new(files, target)?, self.zone()?);
         let found = self.engine.storage.stores.glob(&files.paths, login).await?;
+        self.check_matches(found.values().map(|found| &found.place)).await?;
         let (paths, size) = (found.keys().cloned().collect(), found.values().map(|it| it.object.size).sum::<u64>());
         let sources = source::open(found, files, &listing, zone).await?;
         let (columns, supplies) = listing.bind(&sources)?;

@@ -24,6 +24,7 @@ impl Run {
     pub async fn sync(&self, job: &Job) -> Result<()> {
         let request = Request::of(job)?;
         let run = self.in_zone_of(&request.options().map_err(Error::Invalid)?);
+        run.authorize_sync(&request).await?;
         let origin = run.operation.unless_stopped(run.origin(&request)).await??;
         if origin.partitions.len() > MAX_PARTITIONS {
             return Err(Error::Invalid(format!(

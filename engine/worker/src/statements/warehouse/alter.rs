@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::materialized::refuse_if_view;
 use crate::operation::Outcome;
 use crate::run::Run;
+use crate::statements::alter::renamed_column;
 
 impl Run {
     pub(in crate::statements) async fn alter_warehouse_table(
@@ -51,8 +52,8 @@ impl Run {
                 self.edit(name, |edit| edit.unset_properties(&keys, if_exists)).await
             }
             Common::Columns(change) => {
-                let scope = self.scope()?;
-                self.edit(name, |edit| edit.alter_columns(change, scope.functions())).await
+                let (scope, renamed) = (self.scope()?, renamed_column(&change));
+                self.edit_and_rename(name, renamed, |edit| edit.alter_columns(change, scope.functions())).await
             }
             other => self.alter(name, other).await,
         }
@@ -70,6 +71,16 @@ impl Run {
 
     /// Changes the table that has the name when the transaction begins.
     async fn edit(&self, name: &Name, change: impl FnOnce(&mut Edit) -> skep_warehouse::Result<()>) -> Result<Outcome> {
+        self.edit_and_rename(name, None, change).await
+    }
+
+    /// `renamed` is a column's old and new name, which its grants follow.
+    async fn edit_and_rename(
+        &self,
+        name: &Name,
+        renamed: Option<(String, String)>,
+        change: impl FnOnce(&mut Edit) -> skep_warehouse::Result<()>,
+    ) -> Result<Outcome> {
         let mut transaction = self.final_transaction().await?;
         let table = transaction
             .table(&self.stored_name(name))
@@ -78,6 +89,9 @@ impl Run {
         refuse_if_view(&table, "ALTER TABLE or TRUNCATE")?;
         let mut edit = self.engine.warehouse.edit(&mut transaction, &table.id).await?;
         change(&mut edit)?;
+        if let Some((old, new)) = renamed {
+            transaction.rename_column_in_grants(&table.name, &old, &new).await?;
+        }
         edit.record(&mut transaction).await?;
         transaction.commit().await?;
         Ok(Outcome::default())
