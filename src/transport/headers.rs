@@ -103,7 +103,8 @@ impl<'a> Authorization<'a> {
                 Some(Self::Basic { user, password: parts.next().unwrap_or_default() })
             }
             "bearer" => Some(Self::Bearer(value.trim())),
-            "negotiate" => Some(Self::Negotiate(BASE64_STANDARD.decode(value.trim()).ok()?.into())),
+            // hive-jdbc writes "Negotiate : TOKEN".
+            "negotiate" => Some(Self::Negotiate(BASE64_STANDARD.decode(value.trim_matches([' ', ':'])).ok()?.into())),
             _ => None,
         }
     }

@@ -24,9 +24,13 @@ SEQUENCE_ID = 77
 class Bare:
     """A connection that carries Thrift with no framing and no identity."""
 
-    def __init__(self, server):
-        self.socket = socket.create_connection((HOST, server.port), timeout=PATIENCE)
+    def __init__(self, server, *, tls=None, source=HOST):
+        """`tls` is an SSL context, and `source` the loopback address to come from."""
+        origin = None if source == HOST else (source, 0)
+        self.socket = socket.create_connection((HOST, server.port), PATIENCE, origin)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_hostname=HOST)
         self.input = self.socket.makefile("rb")
 
     def __enter__(self):
@@ -82,8 +86,8 @@ class Bare:
 class Sasl(Bare):
     """SASL PLAIN. A reply is decoded from one frame alone, as Node's client does it."""
 
-    def __init__(self, server, user="alice", *, password="x", authzid="", mark=OK):
-        super().__init__(server)
+    def __init__(self, server, user="alice", *, password="x", authzid="", mark=OK, **options):
+        super().__init__(server, **options)
         response = f"{authzid}\0{user}\0{password}".encode()
         self.socket.sendall(negotiation(START, b"PLAIN") + negotiation(mark, response))
         assert self.socket.recv(1024) == negotiation(COMPLETE, b"")
@@ -98,14 +102,14 @@ class Sasl(Bare):
 class Http(Bare):
     """One POST for each message, all on one socket."""
 
-    def __init__(self, server, user="alice", *, path="/cliservice", headers=None):
-        super().__init__(server)
+    def __init__(
+        self, server, user="alice", *, password="x", path="/cliservice", headers=None, **options
+    ):
+        super().__init__(server, **options)
         self.path = path
         self.headers = {"Host": HOST, **(headers or {})}
         if user:
-            self.headers["Authorization"] = (
-                "Basic " + base64.b64encode(f"{user}:x".encode()).decode()
-            )
+            self.headers["Authorization"] = basic(user, password)
 
     def head(self, length):
         headers = {**self.headers, "Content-Length": length}
@@ -115,15 +119,24 @@ class Http(Bare):
     def wrap(self, body):
         return self.head(len(body)) + body
 
+    def response(self):
+        """The next one, which is also kept as `latest`."""
+        self.latest = http.client.HTTPResponse(self.socket)
+        self.latest.begin()
+        return self.latest
+
     def unwrap(self):
-        response = http.client.HTTPResponse(self.socket)
-        response.begin()
+        response = self.response()
         assert response.status == 200
         assert response.getheader("Content-Type") == "application/x-thrift"
         return io.BytesIO(response.read())
 
 
 TRANSPORTS = [Bare, Sasl, Http]
+
+
+def basic(user, password):
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
 def request(method, **fields):
