@@ -63,6 +63,12 @@ def test_a_file_gives_settings_and_the_command_line_overrides_it(serve, tmp_path
             Session(connection)
 
 
+def test_sql_cannot_read_the_file_of_settings(serve, tmp_path):
+    (tmp_path / "skep.toml").write_text("[session]\nmax_count = 1\n")
+    with serve("--config", "skep.toml") as (connection, _), refused("one of Skep's own files"):
+        Session(connection).run(f"CREATE TABLE t (line STRING) LOCATION '{tmp_path}/skep.toml'")
+
+
 def test_the_example_file_is_what_skep_config_prints_and_is_accepted(serve, command):
     assert command("config").stdout == EXAMPLE.read_text()
     with serve("--config", EXAMPLE) as (connection, _):
