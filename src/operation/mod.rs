@@ -229,6 +229,10 @@ impl Operation {
     /// Takes in a report, and returns its state. Reports come over several connections, so one may be out of date.
     async fn absorb(&self, mut report: Report) -> TOperationState {
         let state = report.state;
+        // A worker's log repeats the error.
+        if report.failure.is_some() {
+            report.log.iter_mut().for_each(|line| *line = self.masked().secrets.scrub(line));
+        }
         if !report.changes.is_empty() && !self.known.borrow().is_stopped() {
             let change =
                 || async { self.gateway.sessions.change(&self.session, &report.changes).await.err().map(Into::into) };

@@ -12,20 +12,11 @@ pub use self::statement::{Masked, Subject, after_set, expanded};
 
 pub const MASK: &str = "******";
 
-/// Anywhere in a name.
+/// Anywhere in a name's letters, so that `access.key`, `access_key` and `accessKey` are one.
+#[rustfmt::skip]
 const SECRET_PARTS: [&str; 12] = [
-    "passw",
-    "pasw",
-    "passphrase",
-    "pwd",
-    "secret",
-    "token",
-    "credential",
-    "accesskey",
-    "apikey",
-    "privatekey",
-    "encryptionkey",
-    "authorization",
+    "accesskey", "accountkey", "apikey", "credential", "encryptionkey", "passphrase", "passw", "pasw",
+    "privatekey", "pwd", "secret", "token",
 ];
 /// As one word of a name. They are also parts of innocent words.
 const SECRET_WORDS: [&str; 3] = ["pass", "pw", "jaas"];
@@ -38,10 +29,10 @@ const TELLING_LENGTH: usize = 8;
 pub fn names_a_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let words = || name.split(|c: char| !c.is_ascii_alphanumeric());
-    SECRET_PARTS.iter().any(|part| name.contains(part))
+    let letters = name.replace(['.', '_', '-'], "");
+    SECRET_PARTS.iter().any(|part| letters.contains(part))
         || words().any(|word| SECRET_WORDS.contains(&word))
         || words().skip(1).any(|word| word == "key" || word == "keys") && name.contains(['.', '-'])
-        || ["access_key", "api_key", "private_key", "encryption_key"].iter().any(|part| name.contains(part))
 }
 
 /// Whether a setting's value must not be shown.
@@ -103,7 +94,13 @@ impl Secrets {
         secrets
     }
 
+    /// With the secret inside it, if it is a URL, which an error may quote in another form.
     fn add(&mut self, value: &str) {
+        let inner = start_of_secret(value).and_then(|start| value[start..].split(['@', ';', '&']).next());
+        inner.into_iter().chain([value]).for_each(|value| self.insert(value.trim()));
+    }
+
+    fn insert(&mut self, value: &str) {
         let value = value.trim_matches(['\'', '"', '`']);
         if self.values.len() == MAX_SECRETS {
             self.has_overflowed = true;
