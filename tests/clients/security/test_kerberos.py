@@ -191,6 +191,13 @@ def test_a_frame_that_is_not_as_agreed_ends_the_connection(secured, fault):
         assert connection.until_closed() == b""
 
 
+def test_the_welcome_gives_a_url_with_the_principal_and_tls(start_skep, settings, tmp_path):
+    tls = peers.tls.certificates(tmp_path).settings() | {"tls.required": "true"}
+    server = start_skep(settings=settings | tls)
+    _, command = (server.process.stdout.readline().strip() for _ in range(2))
+    assert command == f"beeline -u '{server.url(f'ssl=true;principal={SERVICE}')}'"
+
+
 def test_only_the_configured_protections_are_offered_and_taken(start_skep, kdc):
     settings = kdc.settings() | {"auth.methods": "kerberos", "kerberos.qop": "auth-conf"}
     server = start_skep(settings=settings)
