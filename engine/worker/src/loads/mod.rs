@@ -23,7 +23,7 @@ use skep_dialect::Name;
 use skep_dialect::load::{Input, Load, OPERATION, Source, Statement};
 use skep_metastore::jobs::{Cause, Event, Job, Kind, Lane, LoadOptions, LoadReport, Stage};
 use skep_metastore::warehouse::keyword;
-use skep_metastore::{Snapshot, TableId, Transaction};
+use skep_metastore::{TableId, Transaction};
 use skep_warehouse::{Mode, Staged, WarehouseTable};
 
 pub use self::listing::LISTINGS;
@@ -98,7 +98,7 @@ impl Run {
 
     async fn submit_load(&self, load: &Load, statement: String) -> Result<()> {
         let (database, options) = (self.database_of_load(load.database.as_deref())?, options_of(load)?);
-        self.access_of(&mut self.snapshot().await?, load).await?;
+        self.access_of(load).await?;
         check_sources(load, &options)?;
         let mut targets = Vec::new();
         for source in &load.sources {
@@ -146,10 +146,17 @@ impl Run {
     }
 
     /// The properties by which files are reached: the statement's, over those that its resource has for brokers.
-    async fn access_of(&self, snapshot: &mut Snapshot, load: &Load) -> Result<BTreeMap<String, String>> {
-        let Some(name) = &load.resource else { return Ok(load.access.clone()) };
+    async fn access_of(&self, load: &Load) -> Result<BTreeMap<String, String>> {
+        let access = match &load.resource {
+            Some(name) => self.access_through(name, load).await?,
+            None => load.access.clone(),
+        };
+        self.authorize_endpoint(load, &access).await.map(|()| access)
+    }
+
+    async fn access_through(&self, name: &str, load: &Load) -> Result<BTreeMap<String, String>> {
         let missing = || Error::Invalid(format!("Resource not found: {name}. SHOW RESOURCES lists them"));
-        let mut properties = snapshot.resource(name).await?.ok_or_else(missing)?.properties;
+        let mut properties = self.snapshot().await?.resource(name).await?.ok_or_else(missing)?.properties;
         if properties.get("type").is_none_or(|kind| !kind.eq_ignore_ascii_case("spark")) {
             return Err(Error::Invalid(format!("A load needs a resource whose type is spark, which {name} is not")));
         }

@@ -55,7 +55,7 @@ impl Run {
         tally: &Arc<Tally>,
         writes: &mut Vec<Arc<Write>>,
     ) -> Result<()> {
-        let (options, access) = (&tally.options, self.access_of(&mut self.snapshot().await?, load).await?);
+        let (options, access) = (&tally.options, self.access_of(load).await?);
         let (zoned, mut ready) = (self.in_zone_of(options), Vec::new());
         for ((source, table), lease) in load.sources.iter().zip(tables).zip(leases) {
             let opened = self.operation.unless_stopped(zoned.open_source(source, table.table(), &access)).await??;

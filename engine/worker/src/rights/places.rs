@@ -1,8 +1,11 @@
 //! Rights on the places that statements name. They go by where a path really leads.
 
+use std::collections::BTreeMap;
+
+use skep_dialect::load::Load;
 use skep_metastore::rights::{Object, Privilege, Rights};
 use skep_metastore::{Location, Snapshot, Table, TableKind, TableName};
-use skep_store::Place;
+use skep_store::{Login, Place};
 
 use super::{NO_OWNERS, Need, lacks, unless};
 use crate::error::Result;
@@ -63,6 +66,16 @@ impl Run {
         let rights = self.user_rights(&mut self.snapshot().await?).await?;
         let is_met = places.map(Place::uri).all(|uri| rights.has(Privilege::Select, &Object::Uri(uri), NO_OWNERS));
         unless(is_met, || format!("a path leads to a file on which {} lacks SELECT", rights.user()))
+    }
+
+    /// A host that the load itself names is one more place. `access` also has its resource's properties.
+    pub async fn authorize_endpoint(&self, load: &Load, access: &BTreeMap<String, String>) -> Result<()> {
+        let names_one = load.access.keys().any(|key| key.to_lowercase().ends_with("endpoint"));
+        if !self.engine.policy.is_enforced || !names_one {
+            return Ok(());
+        }
+        let endpoint = Login::new(access)?.endpoint();
+        self.require(Vec::from_iter(endpoint.map(|url| Need::On(Privilege::Select, Object::Uri(url))))).await
     }
 
     async fn owner_of(&self, snapshot: &mut Snapshot, table: &Table) -> Result<Rights> {

@@ -131,8 +131,8 @@ impl Permit {
         let Some(columns) = &self.columns else { return open() };
         let is_met = match aspect {
             Aspect::Rows => !columns.readable.is_empty(),
-            Aspect::Partitions(_) | Aspect::Stored(Some(_)) if !columns.readable.is_empty() => self.has_partitions(),
-            Aspect::Partitions(_) | Aspect::PartitionList { .. } | Aspect::TabletList => false,
+            Aspect::Partitions(_) => self.has_partitions(),
+            Aspect::PartitionList { .. } | Aspect::TabletList => false,
             // DELETE and UPDATE have rights of their own, and need SELECT only on what they test or compute with.
             Aspect::Stored(_) => columns.has_address,
         };

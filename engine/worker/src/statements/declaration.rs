@@ -72,13 +72,15 @@ impl Run {
     /// A table that was renamed still has the folder of its old name, and a dropped one has left its files there.
     async fn is_reusable(&self, folder: &Location, must_be_empty: bool) -> Result<bool> {
         let mut snapshot = self.snapshot().await?;
+        // Nothing tells whose those files were, so only admins share the folder of a name.
+        if !self.user_rights(&mut snapshot).await?.is_admin() {
+            return Ok(false);
+        }
         for database in snapshot.database_names().await? {
             if snapshot.tables(&database).await?.iter().any(|table| has_folder(table, folder)) {
                 return Ok(false);
             }
         }
-        // Nothing tells whose they were.
-        let must_be_empty = must_be_empty || !self.user_rights(&mut snapshot).await?.is_admin();
         Ok(!must_be_empty || self.engine.storage.find(folder).await?.is_empty())
     }
 }
