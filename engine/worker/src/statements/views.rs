@@ -17,7 +17,7 @@ impl Run {
         self.define_view(view, false).await
     }
 
-    /// One that `is_altered` keeps its owner and its grants. So does one that its own owner replaces.
+    /// A view that its own owner replaces keeps its grants. With logins, one that an admin alters keeps its owner too.
     async fn define_view(&self, view: CreateView, is_altered: bool) -> Result<Outcome> {
         let CreateView { name, temporary, if_exists, columns, notes, query, query_text } = view;
         let mut namespace = self.namespace();
@@ -47,7 +47,7 @@ impl Run {
         let old = transaction.table(&table.name).await?;
         let old = old.filter(|old| old.definition.is_view() && if_exists == IfExists::Replace);
         match old.map(|old| (old.id, old.definition.description.owner)) {
-            Some((id, owner)) if is_altered || owner == self.context.user => {
+            Some((id, owner)) if (is_altered && self.engine.policy.is_enforced) || owner == self.context.user => {
                 (table.id, table.definition.description.owner) = (id, owner);
             }
             None if is_altered => return Err(Error::TableNotFound(name.written)),
