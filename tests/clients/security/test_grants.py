@@ -95,6 +95,14 @@ def test_a_grant_is_listed_in_hives_columns(alice, db):
     assert grants(alice, "USER carol ON t") == []
 
 
+def test_dbt_hives_statements_succeed_although_it_revokes_from_the_grantor(alice, db):
+    relation = f"`{db}`.`t`"
+    alice.run(f"grant select on table {relation} to user `bob`")
+    [row] = alice.records(f"show grant on {relation}")
+    alice.run(f"revoke {row['privilege']} on table {relation} from user `{row['grantor']}`")
+    assert grants(alice, "ON t") == ["t bob SELECT"]
+
+
 @pytest.mark.metastore
 def test_all_is_each_privilege_and_any_of_them_can_be_revoked(alice, db):
     alice.run(
