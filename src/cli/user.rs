@@ -1,11 +1,9 @@
 //! `skep user`. It works on the metastore itself, so it serves to make the first admin, and to let one back in.
 
-use std::fs::DirBuilder;
 use std::io::{self, IsTerminal, Write};
-use std::os::unix::fs::DirBuilderExt;
 
-use skep_metastore::Metastore;
 use skep_metastore::rights::{ADMIN, Membership, PasswordHash, Principal, check_user_name};
+use skep_metastore::{Metastore, create_private_folder};
 
 use super::Result;
 use super::settings::{Settings, require_catalog};
@@ -53,7 +51,7 @@ async fn add(User { name, settings }: User, is_admin: bool) -> Result<()> {
     let config = settings.load([])?;
     check_user_name(&name)?;
     let password = new_password(&name)?;
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(&config.data_dir);
+    let made = create_private_folder(&config.data_dir);
     made.map_err(|error| format!("cannot make the data folder {}: {error}", config.data_dir.display()))?;
     let mut transaction = Metastore::open(&config.metastore()).await?.transaction().await?;
     if !transaction.create_account(&name, &password).await? {
