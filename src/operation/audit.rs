@@ -45,7 +45,7 @@ impl Operation {
         if !self.gateway.audit.is_on() || self.is_audited.swap(true, SeqCst) {
             return;
         }
-        let (Masked { text, hidden, .. }, known) = (self.masked(), self.known.borrow());
+        let (Masked { text, secrets, hidden, uses_secret }, known) = (self.masked(), self.known.borrow());
         let outcome = match (known.state, &known.failure) {
             (_, None) if known.has_ended => Outcome::Ok,
             (_, None) | (TOperationState::CLOSED_STATE, _) => Outcome::Closed,
@@ -54,6 +54,8 @@ impl Operation {
             (_, Some(failure)) if failure.sql_state.as_deref() == Some(DENIED_STATE) => Outcome::Denied,
             (_, Some(_)) => Outcome::Failed,
         };
+        // A secret that stands outside quotes is taken for a name, and the statement fails over it.
+        let scrubbed = (*uses_secret && matches!(outcome, Outcome::Failed)).then(|| secrets.scrub(text));
         let failure = known.failure.as_ref().filter(|_| known.state == TOperationState::ERROR_STATE);
         self.gateway.audit.record(Entry {
             event: if self.request.method == Method::ExecuteStatement { Event::Statement } else { Event::Metadata },
@@ -65,7 +67,7 @@ impl Operation {
             operation: Some(self.id),
             engine: Some(known.foreign_engine.as_deref().unwrap_or(NATIVE)),
             database: Some(&self.session_state.database),
-            text: Some(text),
+            text: Some(scrubbed.as_ref().unwrap_or(text)),
             error: failure.map(|failure| hidden.scrub(failure.message())).as_deref(),
             duration_ms: Some(self.started.elapsed().as_millis()),
             rows: known.modified_rows.or(known.result_rows),

@@ -82,20 +82,23 @@ fn introduces_password(one: &Token, next: &Token) -> bool {
     (next.is_any(&["by", "with"]) || next.kind == Kind::String) && one.resembles("identified", 2)
 }
 
-/// A statement as others may see it. Its variables are expanded, apart from those that are named as secrets.
+/// A statement as others may see it. Its variables are expanded.
 pub struct Masked {
     pub text: String,
     /// What is surely secret, in the statement or the session's settings. Not even its own user is shown these.
     pub secrets: Secrets,
     /// Those, and all else that `text` leaves out.
     pub hidden: Secrets,
+    /// Whether it has a variable that is named as a secret. It then keeps no literal at all.
+    pub uses_secret: bool,
 }
 
 impl Masked {
     pub fn new(sql: &str, settings: &BTreeMap<String, String>) -> Self {
         let is_off = settings.get("hive.variable.substitute").is_some_and(|value| value.eq_ignore_ascii_case("false"));
-        let (sql, secrets) = (expand(sql, settings, |name| !is_off && !names_a_secret(name)), Secrets::among(settings));
-        let masked = Self { text: String::new(), hidden: secrets.clone(), secrets };
+        let (sql, uses_secret) = if is_off { (sql.into(), false) } else { expand(sql, settings) };
+        let secrets = Secrets::among(settings);
+        let masked = Self { text: String::new(), hidden: secrets.clone(), secrets, uses_secret };
         let mut masker = Masker { sql: &sql, done: 0, masked };
         match Subject::of(&sql) {
             Subject::Account => masker.account(),
@@ -149,7 +152,7 @@ impl Masker<'_> {
         let (head, is_variable) =
             (rest.split('=').next().unwrap_or_default(), key.starts_with(VARIABLE_PREFIX) || !key.contains('.'));
         let is_sure = is_secret(head, value);
-        if !value.is_empty() && (is_sure || is_variable && rest.contains('=')) {
+        if !value.is_empty() && (is_sure || self.masked.uses_secret || is_variable && rest.contains('=')) {
             let start = self.sql.len() - value.len();
             self.hide(start..start + value.trim_end_matches(|c: char| c.is_whitespace() || c == ';').len(), is_sure);
         }
@@ -185,7 +188,9 @@ impl Masker<'_> {
                 self.hide(token.start..token.end(), true);
                 // Strings that follow one another are one.
                 is_named = is_string && next.is_some_and(|next| next.kind == Kind::String);
-            } else if is_string && hides_all && !is_key && in_files == 0 {
+            } else if is_string && hides_all && !is_key && in_files == 0
+                || self.masked.uses_secret && token.is_literal()
+            {
                 self.hide(token.start..token.end(), false);
                 is_named = names_a_secret(token.text);
             } else if !token.is_any(&["=", "by", "with"]) {
@@ -200,14 +205,14 @@ impl Masker<'_> {
     }
 
     fn comment(&mut self, token: &Token) {
-        if names_a_secret(token.text) || start_of_secret(token.text).is_some() {
+        if self.masked.uses_secret || names_a_secret(token.text) || start_of_secret(token.text).is_some() {
             let is_closed = token.text.len() >= 4 && token.text.starts_with("/*") && token.text.ends_with("*/");
             self.hide(token.start + 2..token.end() - if is_closed { 2 } else { 0 }, false);
         }
     }
 
     fn hide(&mut self, span: Range<usize>, is_sure: bool) {
-        let Masked { text, secrets, hidden } = &mut self.masked;
+        let Masked { text, secrets, hidden, .. } = &mut self.masked;
         let value = &self.sql[span.clone()];
         let quote = if value.starts_with(['\'', '"']) { &value[..1] } else { "" };
         text.extend([&self.sql[self.done..span.start], quote, MASK, quote]);
@@ -231,25 +236,26 @@ pub fn after_set(sql: &str) -> Option<&str> {
 /// The statement with each `${name}` that the session's settings define replaced. Each engine has a switch of its own
 /// against that, so none is heeded.
 pub fn expanded<'a>(sql: &'a str, settings: &BTreeMap<String, String>) -> Cow<'a, str> {
-    expand(sql, settings, |_| true)
+    expand(sql, settings).0
 }
 
-fn expand<'a>(sql: &'a str, settings: &BTreeMap<String, String>, is_wanted: impl Fn(&str) -> bool) -> Cow<'a, str> {
-    let mut sql = Cow::Borrowed(sql);
+/// Also tells whether one of the variables is named as a secret.
+fn expand<'a>(sql: &'a str, settings: &BTreeMap<String, String>) -> (Cow<'a, str>, bool) {
+    let (mut sql, mut uses_secret) = (Cow::Borrowed(sql), false);
     for _ in 0..MAX_ROUNDS {
         let mut pieces = sql.split("${");
         let (first, mut rest, mut has_changed) = (pieces.next().unwrap_or_default(), String::new(), false);
         for piece in pieces {
-            let found = piece
-                .split_once('}')
-                .filter(|(name, _)| !name.contains(char::is_whitespace) && is_wanted(name))
-                .and_then(|(name, after)| {
+            let found = piece.split_once('}').filter(|(name, _)| !name.contains(char::is_whitespace)).and_then(
+                |(name, after)| {
+                    uses_secret |= names_a_secret(name);
                     let variable = settings.get(&format!("{VARIABLE_PREFIX}{name}"));
                     Some([
                         variable.or_else(|| settings.get(name.strip_prefix("hiveconf:").unwrap_or(name)))?.as_str(),
                         after,
                     ])
-                });
+                },
+            );
             has_changed |= found.is_some();
             rest.extend(found.unwrap_or(["${", piece]));
             if rest.len() > MAX_EXPANDED_SIZE {
@@ -262,7 +268,7 @@ fn expand<'a>(sql: &'a str, settings: &BTreeMap<String, String>, is_wanted: impl
         }
         sql = Cow::Owned(format!("{first}{rest}"));
     }
-    sql
+    (sql, uses_secret)
 }
 
 #[cfg(test)]
@@ -310,7 +316,7 @@ mod tests {
             "CREATE TABLE t OPTIONS (s3.key '#', 'a.secret'=\"#\", a 'b')",
         );
         check("SELECT 1; GRANT a TO b IDENTIFIED BY wax", "SELECT 1; GRANT a TO b IDENTIFIED BY #");
-        check("SELECT '${my.secret}', '${v}' FROM propolis", "SELECT '${my.secret}', 'wax' FROM propolis");
+        check("SELECT '${my.secret}', 12 FROM ${my.secret}", "SELECT '#', # FROM propolis");
     }
 
     #[test]

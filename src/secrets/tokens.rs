@@ -34,6 +34,10 @@ impl Token<'_> {
             && strsim::osa_distance(&self.text.to_ascii_lowercase(), word) <= slips
     }
 
+    pub fn is_literal(&self) -> bool {
+        self.kind == Kind::String || self.text.bytes().all(|byte| byte.is_ascii_digit())
+    }
+
     pub fn end(&self) -> usize {
         self.start + self.text.len()
     }

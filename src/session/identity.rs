@@ -68,7 +68,7 @@ impl Gateway {
     }
 
     /// Fails if the account that the caller logged in with has been dropped since. Otherwise returns its id.
-    pub(super) async fn check_login(&self, caller: &Caller) -> Result<Option<String>> {
+    pub async fn check_login(&self, caller: &Caller) -> Result<Option<String>> {
         let login = caller.proved_login()?;
         let account = self.account_of(login).await?;
         let had_one = caller.account.get().is_some() || self.config.auth.methods == [Method::Password];

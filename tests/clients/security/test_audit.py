@@ -97,6 +97,15 @@ def test_any_text_stays_one_bounded_line(secured, log):
     assert len(log.read_text().splitlines()) == len(lines(log))
 
 
+def test_a_variable_with_a_secrets_name_does_not_hide_what_was_run(secured, log):
+    session = secured.connect("alice")
+    session.run("SET hivevar:password=SELECT id, 'wax' FROM range(3)")
+    assert (
+        line_of(log, session.execute("${password}"))["text"]
+        == "SELECT id, '******' FROM range(******)"
+    )
+
+
 def test_it_is_off_without_logins_unless_it_is_asked_for(start_skep, connect, tmp_path):
     for name, settings in [("off", {}), ("on", {"audit.enabled": "true"})]:
         server = start_skep(data_dir=tmp_path / name, settings=settings)
