@@ -15,7 +15,6 @@ use crate::pattern::Pattern;
 use crate::result::{Listing, row};
 use crate::run::Run;
 
-
 impl Run {
     pub(super) async fn show(&self, show: Show) -> Result<Listing> {
         match show {
