@@ -1,10 +1,17 @@
 //! What a client should hear about the files that a statement read, such as values that were read as NULL.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use parking_lot::Mutex;
+
+pub(crate) const WITHHELD: &str = "shown only to those who may read the whole table";
 
 /// Counts occurrences of each kind, and keeps the first. One is shared by all scans of a statement.
 #[derive(Debug, Default)]
-pub struct Notices(Mutex<Vec<Notice>>);
+pub struct Notices {
+    all: Mutex<Vec<Notice>>,
+    is_veiled: AtomicBool,
+}
 
 #[derive(Debug)]
 struct Notice {
@@ -17,29 +24,39 @@ struct Notice {
 impl Notices {
     /// `kind` heads the line, as in `Values that did not parse and were read as NULL`. `first` names file and line.
     pub fn add(&self, kind: &'static str, count: u64, first: impl FnOnce() -> String) {
-        let mut notices = self.0.lock();
+        let mut notices = self.all.lock();
         match notices.iter_mut().find(|notice| notice.kind == kind) {
             Some(notice) => (notice.count, notice.is_reported) = (notice.count + count, false),
             None => notices.push(Notice { kind, count, first: first(), is_reported: false }),
         }
     }
 
+    /// For a user who may not read all of a table. From now on nothing names a file or quotes from one.
+    pub fn veil(&self) {
+        self.is_veiled.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_veiled(&self) -> bool {
+        self.is_veiled.load(Relaxed)
+    }
+
     /// For a statement that starts again.
     pub fn clear(&self) {
-        self.0.lock().clear();
+        self.all.lock().clear();
     }
 
     /// Whether `add` would leave its `first` unused.
     pub(crate) fn has(&self, kind: &str) -> bool {
-        self.0.lock().iter().any(|notice| notice.kind == kind)
+        self.all.lock().iter().any(|notice| notice.kind == kind)
     }
 
     /// A line for each kind whose count has grown since the last call.
     pub fn report(&self) -> Vec<String> {
-        let mut notices = self.0.lock();
+        let mut notices = self.all.lock();
         let news = notices.iter_mut().filter_map(|notice| {
             let is_new = !std::mem::replace(&mut notice.is_reported, true);
-            is_new.then(|| format!("Warning: {}: {}. The first: {}", notice.kind, notice.count, notice.first))
+            let first = if self.is_veiled() { WITHHELD } else { &notice.first };
+            is_new.then(|| format!("Warning: {}: {}. The first: {first}", notice.kind, notice.count))
         });
         news.collect()
     }

@@ -14,9 +14,10 @@ use super::faults::{Faults, Mode};
 use super::input::File;
 use super::part::Part;
 use super::records::Record;
-use crate::Result;
 use crate::columnar::evolution::{is_char, unpadded};
+use crate::notices::WITHHELD;
 use crate::source::{Decoder, Reading};
+use crate::{Error, Result};
 
 impl Decoder for TextFormat {
     fn name(&self) -> &'static str {
@@ -61,7 +62,11 @@ impl Batches {
             this.format.check_top(this.part.header(), &records, this.reading.table.fields(), &mut faults);
         }
         let batch = this.batch(&records, &mut faults)?;
-        this.part.refuse(faults.failure(this.format.mode)).await?;
+        let failure = faults.failure(this.format.mode);
+        if failure.is_some() && this.reading.notices.is_veiled() {
+            return Err(Error::Invalid(format!("A file has a malformed record. It is {WITHHELD}")));
+        }
+        this.part.refuse(failure).await?;
         this.part.report(faults, &this.reading.notices).await?;
         Ok(Some((batch, Some(this))))
     }

@@ -14,10 +14,10 @@ use skep_metastore::{Column, Table};
 use skep_warehouse::Merge;
 
 use super::mapper::{Mapper, unnamed};
-use super::merges;
 use super::source::{Opened, Place, check_target};
 use super::tally::{Fates, Origin};
 use super::target::{Feed, Target, shown};
+use super::{deletes, merges};
 use crate::error::{Error, Result};
 use crate::run::Run;
 
@@ -71,7 +71,7 @@ impl Conversion {
         }
         let condition = columns.iter().position(|column| Some(&column.name) == options.merge_condition.as_ref());
         let merge = merges(source, options).then(|| Merge { given: options.is_partial.then_some(given), condition });
-        let operation = feed(OPERATION).map(|(feed, _)| feed).filter(|_| merge.is_some());
+        let operation = feed(OPERATION).map(|(feed, _)| feed).filter(|_| deletes(source));
 
         let mut filter = None;
         if let Input::Files(_, Some(query)) = &source.input {

@@ -80,7 +80,7 @@ impl Run {
 
     async fn candidate(&self, snapshot: &mut Snapshot, view: Table) -> Result<Option<Candidate>> {
         let definition = definition_of(&view)?.clone();
-        let options = ViewOptions::read(&definition.properties)?;
+        let mut options = ViewOptions::read(&definition.properties)?;
         if !options.is_for_rewriting || options.consistency == Consistency::Disable {
             return Ok(None);
         }
@@ -93,6 +93,11 @@ impl Run {
                 Some(entry) if source.query.is_none() => bases.push(run.base(snapshot, entry).await?),
                 Some(_) => {}
             }
+        }
+        let is_lenient = options.consistency == Consistency::Loose || options.staleness_millis > 0;
+        let names = definition.sources.iter().map(|source| source.name());
+        if is_lenient && !self.may_serve_stale(snapshot, &view, names).await? {
+            (options.consistency, options.staleness_millis) = (Consistency::Checked, 0);
         }
         let view = self.engine.warehouse.open(snapshot, view).await?;
         Ok(Some(Candidate { view, definition, options, bases }))

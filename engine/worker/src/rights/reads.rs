@@ -213,6 +213,7 @@ impl Run {
         let may_select = |object: &Object| readers.may(route, Privilege::Select, object, &owners);
         if !readers.user.has(Privilege::Select, &object, &owners) {
             self.operation.clearance.is_veiled.store(true, Relaxed);
+            self.operation.notices.veil();
         }
         if may_select(&object) {
             return Ok(None);
@@ -247,6 +248,26 @@ impl Run {
             Some(_) => Ok(None),
             None => self.limit(snapshot, readers, route, table, columns).await,
         }
+    }
+
+    /// Whether a materialized view's owner may have the user's queries answered from rows that are out of date. Any
+    /// other reader of the tables could otherwise falsify the answers of all to whom they grant their view.
+    pub async fn may_serve_stale(
+        &self,
+        snapshot: &mut Snapshot,
+        view: &Table,
+        bases: impl Iterator<Item = TableName>,
+    ) -> Result<bool> {
+        let owner = &view.definition.description.owner;
+        let rights = snapshot.rights(&self.engine.policy, owner).await?;
+        if *owner != self.context.user && !rights.is_admin() {
+            for base in bases {
+                if !rights.owns(&snapshot.owners(&Object::Table(base)).await?) {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
     }
 
     /// For a new table with ENGINE=HIVE. It is checked before any of the Hive table's columns is looked for.

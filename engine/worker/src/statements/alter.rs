@@ -90,7 +90,6 @@ impl Run {
         }
         let (stored, mut transaction) = (self.own_name(name)?, self.final_transaction().await?);
         let mut table = transaction.table(&stored).await?.ok_or_else(|| Error::TableNotFound(name.written.clone()))?;
-        refuse_if_view(&table, "ALTER TABLE")?;
         change(&mut table.definition).and_then(|()| self.check(&table))?;
         if let Some((old, new)) = renamed {
             transaction.rename_column_in_grants(&stored, &old, &new).await?;

@@ -143,3 +143,29 @@ def test_a_refresh_needs_the_owners_right_when_it_is_asked_for_and_when_it_start
         assert [one["last_refresh_state"] for one in apiary.sessions[user].records(listing)] == [
             state
         ]
+
+
+def test_a_view_that_is_given_to_another_owner_is_refreshed_with_their_rights(apiary):
+    refresh = "REFRESH MATERIALIZED VIEW {recount} WITH SYNC MODE"
+    apiary.run(ADMIN, "ALTER TABLE {recount} SET OWNER USER bob")
+    apiary.refuses("bob", refresh, "bob lacks SELECT")
+    apiary.grant("SELECT ON TABLE {cells}")
+    apiary.run("bob", refresh)
+    assert apiary.rows("bob", "SELECT * FROM {recount}") == [(1,)]
+
+
+def test_no_load_deletes_rows_without_the_right_to(apiary):
+    apiary.grant(*RIGHTS)
+    (folder := apiary.folder / "drop" / "__op=1").mkdir()
+    (folder / "rows.csv").write_text("1\tlime\n")
+    merging = "WITH BROKER PROPERTIES ('merge_condition' = 'nectar')"
+    apiary.refuses(
+        "bob",
+        f"LOAD LABEL {{db}}.a (DATA INFILE ('{folder}/*') INTO TABLE cells (id, nectar) "
+        f"COLUMNS FROM PATH AS (__op)) {merging}",
+        "bob lacks DELETE",
+    )
+    apiary.run("bob", "CREATE VIEW {db} AS SELECT 1 AS id, 'lime' AS nectar, 1 AS __op")
+    source = "DATA FROM TABLE default.{db} INTO TABLE cells"
+    finished(apiary.sessions["bob"], apiary.fill(f"LOAD LABEL {{db}}.b ({source}) {merging}"))
+    assert apiary.rows("alice", "SELECT * FROM {cells}") == [(1, "lime")]

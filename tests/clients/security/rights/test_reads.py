@@ -228,3 +228,43 @@ def test_a_query_is_rewritten_only_onto_views_that_its_user_may_read(apiary):
     apiary.run("alice", "INSERT INTO {cells} VALUES (2, 'heather')")
     assert not names_it()
     assert apiary.rows("bob", query) == [("heather", 2)]
+
+
+@pytest.mark.parametrize("mode", ["PERMISSIVE", "FAILFAST"])
+def test_a_malformed_record_is_quoted_only_to_those_who_may_read_all_of_it(apiary, mode):
+    (apiary.folder / "drop" / "rows.csv").write_text("1,lime\n2,clover,royal jelly\n")
+    apiary.run(
+        "alice",
+        "CREATE TABLE {db}.t (id INT, nectar STRING) USING csv "
+        f"OPTIONS (mode '{mode}') LOCATION '{{folder}}/drop'",
+    )
+    apiary.grant("SELECT (id) ON TABLE {db}.t")
+
+    def told(user):
+        operation = apiary.sessions[user].start(apiary.fill("SELECT id FROM {db}.t"))
+        return f"{operation.wait().errorMessage} {operation.log()}"
+
+    assert "royal jelly" in told("alice")
+    assert "only to those who may read the whole table" in (to_bob := told("bob"))
+    assert "clover" not in to_bob
+
+
+@pytest.mark.parametrize(("owner", "count"), [("bob", 2), ("alice", 1), (ADMIN, 1)])
+@pytest.mark.parametrize(
+    "leniency", ["'query_rewrite_consistency' = 'loose'", "'mv_rewrite_staleness_second' = '9000'"]
+)
+def test_a_mere_reader_cannot_have_others_answered_from_a_stale_view(
+    apiary, leniency, owner, count
+):
+    query = "SELECT count(*) AS n FROM {cells}"
+    apiary.grant("SELECT ON TABLE {cells}")
+    apiary.run(
+        owner,
+        f"CREATE MATERIALIZED VIEW {{db}} REFRESH DEFERRED MANUAL PROPERTIES ({leniency}) "
+        f"AS {query}",
+        "REFRESH MATERIALIZED VIEW {db} WITH SYNC MODE",
+        "GRANT SELECT ON TABLE {db} TO PUBLIC",
+    )
+    apiary.run("alice", "INSERT INTO {cells} VALUES (2, 'lime')")
+    assert apiary.rows("alice", query) == [(count,)]
+    assert apiary.rows(owner, query) == [(1,)]
