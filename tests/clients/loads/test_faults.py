@@ -13,14 +13,17 @@ pytestmark = pytest.mark.metastore
 
 ROWS = 200_000
 QUICK = {"warehouse.lease_timeout": "2s", "warehouse.grace_time": "1s"}
-# A key's rows are summed, so a load that applied twice would show. With little memory there are
-# many runs, and merging them keeps the load in LOADING for a while.
+# A key's rows are summed, so a load that applied twice would show.
 SET_UP = [
     "CREATE TABLE t (id INT, n INT SUM) AGGREGATE KEY (id) DISTRIBUTED BY HASH (id) BUCKETS 1",
     f"CREATE VIEW source AS SELECT id * 7919 % {ROWS} AS id, 1 AS n FROM range({ROWS})",
     "CREATE RESOURCE r PROPERTIES ('type' = 'spark')",
 ]
-LOAD = "LOAD LABEL l (DATA FROM TABLE source INTO TABLE t) WITH RESOURCE r"
+# With so little memory each batch is a run, and merging those makes LOADING about as long as ETL.
+LOAD = (
+    "LOAD LABEL l (DATA FROM TABLE source INTO TABLE t) WITH RESOURCE r "
+    "PROPERTIES ('load_mem_limit' = '1048576')"
+)
 
 
 def attempts(shown):
