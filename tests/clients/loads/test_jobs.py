@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -90,7 +91,7 @@ def test_show_load_lists_filters_sorts_and_pages(session, tmp_path):
     times = {key: first.pop(key) for key in list(first) if key.endswith("Time")}
     assert len(times) == 5
     assert list(times.values()) == sorted(times.values())
-    assert all(re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", time) for time in times.values())
+    assert all(re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", it) for it in times.values())
     details = json.loads(first.pop("JobDetails"))
     assert [details[key] for key in ("ScannedRows", "FileNumber", "FileSize")] == [2, 1, 4]
     assert first == {
@@ -148,6 +149,25 @@ def test_a_running_load_shows_its_progress_and_a_cancel_leaves_nothing(start, wa
     assert session.value("SELECT count(*) FROM t") == 0
     with refused("The load l is CANCELLED already"):
         session.run("CANCEL LOAD WHERE LABEL = 'l'")
+
+
+def test_a_cancel_that_meets_the_commit_tells_which_of_them_won(start):
+    cluster, session = start()
+    finished(session, of("warm"))
+    delay, outcomes = 0.01, []
+    while len(outcomes) < 60 or len(set(outcomes)) < 2:
+        assert len(outcomes) < 200, outcomes
+        label = f"l{len(outcomes)}"
+        session.run(of(label))
+        time.sleep(delay)
+        refusal = session.start(f"CANCEL LOAD WHERE LABEL = '{label}'").wait().errorMessage
+        assert not refusal or "is FINISHED already" in refusal
+        outcomes.append("FINISHED" if refusal else "CANCELLED")
+        # Each try moves towards the moment of the commit.
+        delay *= 0.8 if refusal else 1.25
+    until_idle(cluster.gateway)
+    assert list(states(session).values()) == ["FINISHED", *outcomes]
+    assert session.value("SELECT count(*) FROM t") == 1 + outcomes.count("FINISHED")
 
 
 def test_a_load_whose_partition_is_truncated_under_it_fails(start):
