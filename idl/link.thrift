@@ -81,6 +81,8 @@ struct Context {
   6: optional i64 timeoutMillis
   // For the session's temporary tables, relative to the data folder. The gateway removes it when the session ends.
   7: required string temporaryFolder
+  // The login that acts for the user.
+  8: optional string proxy
 }
 
 struct Progress {

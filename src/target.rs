@@ -119,6 +119,12 @@ impl Target {
         }
     }
 
+    /// The users that the URL asks to act for, in any of its parts. The one that OpenSession prefers comes first.
+    pub fn proxy_users(&self) -> impl Iterator<Item = &String> {
+        let prefixes = ["set:hivevar:", "set:hiveconf:", ""].into_iter();
+        prefixes.filter_map(|prefix| self.configuration.get(&format!("{prefix}{PROXY_USER_KEY}")))
+    }
+
     /// The server's certificate must be for its host, and signed by an authority in the PEM file, or else the system's.
     pub fn use_tls(&mut self, ca_file: Option<&Path>) -> Result<(), String> {
         self.tls = Some(Arc::new(trust::tls_client(ca_file)?));

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::time::Duration;
 
-use crate::api::{Api, Input, Oid, Output, Owned, Set, Store, api};
+use crate::api::{Api, Input, Oid, Output, Owned, Set, Store, Token, api};
 use crate::{Context, Error, Result};
 
 /// 1.2.840.113554.1.2.2
@@ -89,7 +89,7 @@ impl Acceptor {
                 minor,
                 &mut context.handle,
                 self.credential.handle,
-                &Input::new(token),
+                &mut Token::new(&mut token.to_vec()),
                 null(),
                 &mut client.handle,
                 &mut mechanism,

@@ -51,11 +51,11 @@ functions! {
         actual_mechanisms: *mut c_void, actual_seconds: *mut u32,
     );
     fn gss_accept_sec_context(
-        context: &mut Handle, credential: Handle, token: &Input, bindings: *const c_void, client: &mut Handle,
+        context: &mut Handle, credential: Handle, token: &mut Token, bindings: *const c_void, client: &mut Handle,
         mechanism: &mut *const Oid, reply: &mut Output, flags: &mut u32, seconds: &mut u32, delegated: *mut Handle,
     );
     fn gss_wrap(context: Handle, encrypt: c_int, qop: u32, plain: &Input, encrypted: &mut c_int, token: &mut Output);
-    fn gss_unwrap(context: Handle, token: &Input, plain: &mut Output, encrypted: &mut c_int, qop: *mut u32);
+    fn gss_unwrap(context: Handle, token: &mut Token, plain: &mut Output, encrypted: &mut c_int, qop: *mut u32);
     fn gss_wrap_size_limit(context: Handle, encrypt: c_int, qop: u32, token_size: u32, plain_size: &mut u32);
     fn gss_display_status(status: Status, kind: c_int, mechanism: *const Oid, more: &mut u32, text: &mut Output);
     fn gss_delete_sec_context(context: &mut Handle, token: *mut Output);
@@ -94,6 +94,20 @@ impl Api {
 
 /// A `gss_buffer_desc` that the library only reads.
 pub type Input<'a> = Set<'a, u8>;
+
+/// A `gss_buffer_desc` with a peer's token, which the library may rewrite in place: MIT's `gss_unwrap` does.
+#[repr(C)]
+pub struct Token<'a> {
+    length: usize,
+    bytes: *mut u8,
+    borrowed: PhantomData<&'a mut [u8]>,
+}
+
+impl<'a> Token<'a> {
+    pub fn new(bytes: &'a mut [u8]) -> Self {
+        Self { length: bytes.len(), bytes: bytes.as_mut_ptr(), borrowed: PhantomData }
+    }
+}
 
 /// A count and a pointer, as in `gss_OID_set_desc`.
 #[repr(C)]

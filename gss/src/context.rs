@@ -2,7 +2,7 @@
 
 use std::ptr::null_mut;
 
-use crate::api::{Api, Handle, Input, Output};
+use crate::api::{Api, Handle, Input, Output, Token};
 use crate::{Error, Result};
 
 const DEFAULT_QOP: u32 = 0;
@@ -33,10 +33,11 @@ impl Context {
     }
 
     pub fn unwrap(&mut self, token: &[u8], must_be_encrypted: bool) -> Result<Vec<u8>> {
-        let (token, mut encrypted, mut plain) = (Input::new(token), 0, Output::default());
+        let mut copy = token.to_vec();
+        let (mut token, mut encrypted, mut plain) = (Token::new(&mut copy), 0, Output::default());
         // SAFETY: the context is live, the null output is optional, and the rest are references.
         self.api.call(|minor| unsafe {
-            (self.api.gss_unwrap)(minor, self.handle, &token, &mut plain, &mut encrypted, null_mut())
+            (self.api.gss_unwrap)(minor, self.handle, &mut token, &mut plain, &mut encrypted, null_mut())
         })?;
         checked(&plain, must_be_encrypted, encrypted != 0)
     }

@@ -6,7 +6,9 @@ mod frame;
 mod message;
 mod method;
 mod scanner;
+pub mod settings;
 mod status;
+pub mod variables;
 
 #[rustfmt::skip]
 #[allow(clippy::all, clippy::expect_used, dead_code, deprecated, unused_extern_crates, unused_imports)]
@@ -29,6 +31,9 @@ pub const FETCH_SIZE_KEY: &str = "hive.server2.thrift.resultset.default.fetch.si
 
 /// The `fetchType` that asks for an operation's log in place of its rows.
 pub const LOG_FETCH_TYPE: i16 = 1;
+
+/// In bytes, after variables are expanded.
+pub const MAX_STATEMENT_SIZE: usize = 8 << 20;
 
 /// The prefix that marks a variable among a session's settings.
 pub const VARIABLE_PREFIX: &str = "hivevar:";

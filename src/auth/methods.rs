@@ -56,7 +56,8 @@ impl Methods {
                 return Err(Refusal::denied("Wrong password"));
             }
             self.record(user, Groups::new(), Groups::new()).await?;
-            return Ok(Login { account: Some(fingerprint(&account)), ..self.login(account.name, Method::Password) });
+            let (fingerprint, login) = (Some(fingerprint(&account)), self.login(account.name, Method::Password));
+            return Ok(Login { account: Some(account.id), fingerprint, ..login });
         }
         let outcome = self.by_directory(user, password).await;
         if let (Err(Refusal::Denied(_)), Some(passwords)) = (&outcome, &self.passwords) {
@@ -99,7 +100,7 @@ impl Methods {
         self.config.auth.has(login.method)
             && match login.method {
                 Method::Password | Method::Ldap => {
-                    self.account(&login.user).await.is_ok_and(|now| now.as_ref().map(fingerprint) == login.account)
+                    self.account(&login.user).await.is_ok_and(|now| now.as_ref().map(fingerprint) == login.fingerprint)
                 }
                 Method::Kerberos | Method::Jwt => true,
             }
@@ -117,7 +118,8 @@ impl Methods {
     }
 
     fn login(&self, user: String, method: Method) -> Login {
-        Login { user, method, expires: SystemTime::now() + self.config.auth.cookie_lifetime, account: None }
+        let expires = SystemTime::now() + self.config.auth.cookie_lifetime;
+        Login { user, method, account: None, expires, fingerprint: None }
     }
 
     /// Accounts count only with the method `password`.

@@ -11,7 +11,7 @@ mod signer;
 mod throttle;
 pub mod trust;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -64,10 +64,12 @@ pub enum Credentials<'a> {
 pub struct Login {
     pub user: String,
     pub method: Method,
+    /// The id of the local account whose password was given.
+    pub account: Option<String>,
     /// When a cookie stops standing for it.
     expires: SystemTime,
-    /// A fingerprint of the local account whose password was given.
-    account: Option<u64>,
+    /// Of that account's password.
+    fingerprint: Option<u64>,
 }
 
 /// Its text is for the client.
@@ -194,6 +196,14 @@ impl From<skep_metastore::Error> for Refusal {
     fn from(error: skep_metastore::Error) -> Self {
         tracing::warn!("Cannot check a login: {error}");
         Self::Unavailable("The metastore is unavailable. The server's log has the cause".into())
+    }
+}
+
+/// What counts as one client. An IPv6 host has a whole /64 to choose from.
+pub fn source_of(peer: IpAddr) -> IpAddr {
+    match peer.to_canonical() {
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() & (u128::MAX << 64)).into(),
+        address => address,
     }
 }
 

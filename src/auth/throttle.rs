@@ -4,14 +4,14 @@
 //! borrows from it *before* its credentials are checked, so parallel connections get no more guesses than one does.
 
 use std::hash::{BuildHasher, Hash, RandomState};
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
-use super::Refusal;
+use super::{Refusal, source_of};
 
 /// For each rule. Keys are hashed to slots, so no flood of names can grow the table or push another key out.
 const SLOTS: usize = 1 << 15;
@@ -58,7 +58,7 @@ impl Throttle {
     }
 
     pub async fn admit(&self, user: Option<&str>, peer: IpAddr) -> Result<Attempt<'_>, Refusal> {
-        let address = network(peer);
+        let address = source_of(peer);
         let mut places = vec![self.place(ADDRESS, address)];
         if let Some(user) = user {
             places.extend([self.place(USER, user), self.place(USER_AT_ADDRESS, (user, address))]);
@@ -113,14 +113,6 @@ impl Drop for Attempt<'_> {
         if !self.has_failed {
             self.throttle.repaid.notify_waiters();
         }
-    }
-}
-
-/// One IPv6 host has a whole /64 to choose from.
-fn network(peer: IpAddr) -> IpAddr {
-    match peer.to_canonical() {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        address => address,
     }
 }
 

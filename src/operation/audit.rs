@@ -1,15 +1,21 @@
 //! What others may see of an operation: its line in the audit log, and its text and errors without their secrets.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 
 use skep_idl::tcli::{TExecuteStatementReq, TOperationState, TStatus};
 use skep_idl::{Method, decode};
+use tokio::task::block_in_place;
 
 use super::Operation;
 use crate::audit::{Entry, Event, Outcome};
+use crate::command::Command;
 use crate::error::DENIED_STATE;
 use crate::pool::NATIVE;
 use crate::secrets::Masked;
+
+/// Of a statement and its settings, in bytes.
+const MAX_QUICK_SIZE: usize = 16 << 10;
 
 impl Operation {
     /// The statement as the client sent it, or the name of a metadata call.
@@ -23,13 +29,39 @@ impl Operation {
 
     /// Worked out only when it is needed, which it is not for most statements while the audit log is off.
     pub(super) fn masked(&self) -> &Masked {
-        self.masked.get_or_init(|| Masked::new(&self.text(), &self.session_state.settings))
+        self.masked.get().unwrap_or_else(|| {
+            self.read_text(|sql| {
+                // The gateway's own statements take no variables.
+                let expands = self.is_watched() && !matches!(self.request.command, Command::Inspect(_));
+                let mask = if expands { Masked::expanded } else { Masked::as_written };
+                self.masked.get_or_init(|| mask(sql, &self.session_state.settings))
+            })
+        })
+    }
+
+    /// With no logins and no audit log, the gateway has no need to know what a statement's variables make of it.
+    fn is_watched(&self) -> bool {
+        self.gateway.config.auth.is_on() || self.gateway.audit.is_on()
+    }
+
+    /// If that could take long, the runtime first moves this thread's other tasks to another.
+    pub(super) fn read_text<T>(&self, read: impl FnOnce(&str) -> T) -> T {
+        let sql = self.text();
+        let settings: usize = self.session_state.settings.iter().map(|(key, value)| key.len() + value.len()).sum();
+        if sql.len() + settings > MAX_QUICK_SIZE || sql.contains("${") {
+            block_in_place(|| read(&sql))
+        } else {
+            read(&sql)
+        }
     }
 
     /// Clients log their errors, and Hue keeps them.
     pub(super) fn without_secrets(&self, mut failure: TStatus) -> TStatus {
-        for text in failure.error_message.iter_mut().chain(failure.info_messages.iter_mut().flatten()) {
-            *text = self.masked().secrets.scrub(text);
+        let secrets = &self.masked().secrets;
+        failure.error_message = failure.error_message.map(|text| secrets.scrub(&text));
+        for line in failure.info_messages.iter_mut().flatten() {
+            let span = message_in(line);
+            line.replace_range(span.clone(), &secrets.scrub(&line[span]));
         }
         failure
     }
@@ -73,5 +105,15 @@ impl Operation {
             rows: known.modified_rows.or(known.result_rows),
             ..Entry::default()
         });
+    }
+}
+
+/// hive-jdbc parses each line of a trace, as `*class:message:number:number` or as `class:file:method:number`.
+fn message_in(line: &str) -> Range<usize> {
+    let before_number = |text: &str| text.rfind(':').filter(|colon| text[colon + 1..].parse::<i32>().is_ok());
+    let Some(last) = before_number(line) else { return 0..line.len() };
+    match (line.find(':'), before_number(&line[..last])) {
+        (Some(first), Some(end)) if line.starts_with('*') && first < end => first + 1..end,
+        _ => 0..last,
     }
 }

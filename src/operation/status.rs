@@ -34,9 +34,14 @@ pub struct Process {
 
 impl Operation {
     pub fn as_process(&self) -> Option<Process> {
+        if self.known.borrow().has_ended || matches!(self.request.command, Command::Inspect(_)) {
+            return None;
+        }
+        // Before the borrow, for which every report would wait.
+        let statement = format!("{:.1000}", self.masked().text);
         let known = self.known.borrow();
         let engine = known.placement.as_ref().and_then(|placement| Some(placement.lease.as_ref()?.id));
-        (!known.has_ended && !matches!(self.request.command, Command::Inspect(_))).then(|| Process {
+        Some(Process {
             id: self.id,
             session: Arc::clone(&self.session),
             database: self.session_state.database.clone(),
@@ -48,7 +53,7 @@ impl Operation {
             },
             elapsed: self.started.elapsed(),
             rows_read: known.progress.as_ref().map(|progress| progress.rows_read),
-            statement: format!("{:.1000}", self.masked().text),
+            statement,
         })
     }
 

@@ -8,7 +8,7 @@ mod tokens;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-pub use self::statement::{Masked, Subject, after_set, expanded};
+pub use self::statement::{Masked, Subject, after_set};
 
 pub const MASK: &str = "******";
 

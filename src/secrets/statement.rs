@@ -3,18 +3,14 @@
 //! A statement that could read or change data loses only literals and comments, so nobody can hide from the audit log
 //! which tables they named.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use skep_idl::VARIABLE_PREFIX;
+use skep_idl::variables::{self, references};
 
 use super::tokens::{Kind, Token, tokens};
 use super::{MASK, Secrets, is_secret, names_a_secret, start_of_secret};
-
-/// Beyond these, the engine refuses the statement.
-const MAX_ROUNDS: usize = 40;
-const MAX_EXPANDED_SIZE: usize = 32 << 20;
 
 /// The first words of statements in which a literal is data, unless something marks it as a secret.
 const DATA_VERBS: [&str; 27] = [
@@ -82,7 +78,7 @@ fn introduces_password(one: &Token, next: &Token) -> bool {
     (next.is_any(&["by", "with"]) || next.kind == Kind::String) && one.resembles("identified", 2)
 }
 
-/// A statement as others may see it. Its variables are expanded.
+/// A statement as others may see it.
 pub struct Masked {
     pub text: String,
     /// What is surely secret, in the statement or the session's settings. Not even its own user is shown these.
@@ -94,13 +90,23 @@ pub struct Masked {
 }
 
 impl Masked {
-    pub fn new(sql: &str, settings: &BTreeMap<String, String>) -> Self {
-        let is_off = settings.get("hive.variable.substitute").is_some_and(|value| value.eq_ignore_ascii_case("false"));
-        let (sql, uses_secret) = if is_off { (sql.into(), false) } else { expand(sql, settings) };
+    /// Of the text that a worker runs. If a worker would refuse its variables, they stay as they are.
+    pub fn expanded(sql: &str, settings: &BTreeMap<String, String>) -> Self {
+        let mut uses_secret = false;
+        let note = |text: &str| uses_secret |= references(text).any(|(_, name)| names_a_secret(name));
+        let expanded = variables::are_on(settings).then(|| variables::expand(sql, settings, note).ok()).flatten();
+        Self::new(expanded.as_deref().unwrap_or(sql), settings, uses_secret)
+    }
+
+    pub fn as_written(sql: &str, settings: &BTreeMap<String, String>) -> Self {
+        Self::new(sql, settings, false)
+    }
+
+    fn new(sql: &str, settings: &BTreeMap<String, String>, uses_secret: bool) -> Self {
         let secrets = Secrets::among(settings);
         let masked = Self { text: String::new(), hidden: secrets.clone(), secrets, uses_secret };
-        let mut masker = Masker { sql: &sql, done: 0, masked };
-        match Subject::of(&sql) {
+        let mut masker = Masker { sql, done: 0, masked };
+        match Subject::of(sql) {
             Subject::Account => masker.account(),
             Subject::Setting => masker.setting(),
             subject => masker.literals(subject == Subject::Other),
@@ -233,44 +239,6 @@ pub fn after_set(sql: &str) -> Option<&str> {
     verb.is("set").then(|| sql[verb.end()..].trim_start())
 }
 
-/// The statement with each `${name}` that the session's settings define replaced. Each engine has a switch of its own
-/// against that, so none is heeded.
-pub fn expanded<'a>(sql: &'a str, settings: &BTreeMap<String, String>) -> Cow<'a, str> {
-    expand(sql, settings).0
-}
-
-/// Also tells whether one of the variables is named as a secret.
-fn expand<'a>(sql: &'a str, settings: &BTreeMap<String, String>) -> (Cow<'a, str>, bool) {
-    let (mut sql, mut uses_secret) = (Cow::Borrowed(sql), false);
-    for _ in 0..MAX_ROUNDS {
-        let mut pieces = sql.split("${");
-        let (first, mut rest, mut has_changed) = (pieces.next().unwrap_or_default(), String::new(), false);
-        for piece in pieces {
-            let found = piece.split_once('}').filter(|(name, _)| !name.contains(char::is_whitespace)).and_then(
-                |(name, after)| {
-                    uses_secret |= names_a_secret(name);
-                    let variable = settings.get(&format!("{VARIABLE_PREFIX}{name}"));
-                    Some([
-                        variable.or_else(|| settings.get(name.strip_prefix("hiveconf:").unwrap_or(name)))?.as_str(),
-                        after,
-                    ])
-                },
-            );
-            has_changed |= found.is_some();
-            rest.extend(found.unwrap_or(["${", piece]));
-            if rest.len() > MAX_EXPANDED_SIZE {
-                has_changed = false;
-                break;
-            }
-        }
-        if !has_changed {
-            break;
-        }
-        sql = Cow::Owned(format!("{first}{rest}"));
-    }
-    (sql, uses_secret)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -278,7 +246,7 @@ mod tests {
     fn check(sql: &str, expected: &str) {
         let settings = [("hivevar:verb", "ALTER USER"), ("v", "wax"), ("my.secret", "propolis")];
         let settings = settings.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        assert_eq!(Masked::new(sql, &settings).text.replace(MASK, "#"), expected, "{sql}");
+        assert_eq!(Masked::expanded(sql, &settings).text.replace(MASK, "#"), expected, "{sql}");
     }
 
     #[test]

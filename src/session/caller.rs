@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::{Identity, Session};
 use crate::audit::Entry;
+use crate::auth::{Login, Method};
 use crate::error::{Error, Result};
 
 const MAX_USER_NAME_LENGTH: usize = 1024;
@@ -20,10 +21,12 @@ pub struct Caller {
     pub peer: IpAddr,
     /// With authentication on, it is always there, and has been proved.
     pub login: Option<String>,
+    /// How the login was proved.
+    pub method: Option<Method>,
     /// From HTTP's `doAs`.
     pub acting_for: Option<String>,
     pub socket: Arc<Socket>,
-    /// The id of the login's password account, from the first call that found one.
+    /// The id of the login's password account. After a ticket or a token, it is from the first call that found one.
     pub account: OnceLock<String>,
 }
 
@@ -44,7 +47,19 @@ impl Socket {
 
 impl Caller {
     pub fn new(peer: IpAddr) -> Self {
-        Self { peer, login: None, acting_for: None, socket: Arc::default(), account: OnceLock::new() }
+        Self { peer, login: None, method: None, acting_for: None, socket: Arc::default(), account: OnceLock::new() }
+    }
+
+    pub fn logged_in(peer: IpAddr, Login { user, method, account, .. }: Login) -> Self {
+        let account = account.map(OnceLock::from).unwrap_or_default();
+        Self { login: Some(user), method: Some(method), account, ..Self::new(peer) }
+    }
+
+    /// Whether this names the login. A directory's is in lower case however it was typed, and a client repeats what
+    /// was typed.
+    pub(super) fn is_called(&self, name: &str) -> bool {
+        let ignores_case = self.method == Some(Method::Ldap);
+        self.login.as_deref().is_some_and(|login| name == login || ignores_case && name.eq_ignore_ascii_case(login))
     }
 
     /// The start of an audit line for a call as `user`.

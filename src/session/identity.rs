@@ -36,10 +36,10 @@ impl Gateway {
         let user = names.next().map_or(login, String::as_str);
         let refuse = |why: &str| self.deny(caller, user, format!("{login} may not act for {user:.300}{why}"));
         // Behind a proxy that adds doAs, it is the end user who writes the request.
-        if names.any(|other| !is_same(other, user)) {
+        if names.any(|other| other != user && !(caller.is_called(other) && caller.is_called(user))) {
             return Err(refuse(" and for another user at once"));
         }
-        if is_same(user, login) {
+        if caller.is_called(user) {
             return Ok(Identity { user: User(login.to_owned()), proxy: None, account });
         }
         let proxy = self.proxy(login, caller.peer).map_err(|why| refuse(&why))?;
@@ -71,7 +71,10 @@ impl Gateway {
     pub async fn check_login(&self, caller: &Caller) -> Result<Option<String>> {
         let login = caller.proved_login()?;
         let account = self.account_of(login).await?;
-        let had_one = caller.account.get().is_some() || self.config.auth.methods == [Method::Password];
+        if caller.method == Some(Method::Ldap) && account.is_some() {
+            return Err(self.deny(caller, login, format!("{login} is now the name of a local account. Log in again")));
+        }
+        let had_one = caller.account.get().is_some();
         if account.as_ref().map_or(had_one, |id| caller.account.get_or_init(|| id.clone()) != id) {
             let error = Error::AccountDropped(login.to_owned());
             self.audit.refusal(Some(login), caller.peer, &error.to_string());
@@ -88,7 +91,8 @@ impl Gateway {
         let login = caller.login.as_deref().unwrap_or_default();
         let acting_for = caller.acting_for.as_deref().filter(|name| !name.is_empty());
         let is_opener = || owner.proxy.as_deref() == Some(login) && self.proxy(login, caller.peer).is_ok();
-        let holds = acting_for.is_none_or(|name| name == owner.user.0 || is_same(name, login) && login == owner.user.0)
+        let holds = acting_for
+            .is_none_or(|name| name == owner.user.0 || caller.is_called(name) && login == owner.user.0)
             && (login == owner.user.0 || is_opener());
         if !holds {
             let error = format!("The handle belongs to {}", owner.user.0);
@@ -128,7 +132,7 @@ impl Gateway {
                 return refuse("The proxy may no longer act for the session's user");
             }
         }
-        match named.iter().find(|name| !name.is_empty() && *name != user && !is_same(name, login)) {
+        match named.iter().find(|name| !name.is_empty() && *name != user && !caller.is_called(name)) {
             Some(other) => Err(self.deny(caller, other, format!("a session of {user} cannot act for {other:.300}"))),
             None => Ok(()),
         }
@@ -167,9 +171,4 @@ fn reaches(proxy: &Proxy, user: &Rights) -> std::result::Result<(), &'static str
     } else {
         Ok(())
     }
-}
-
-/// A directory's login is in lower case however it was typed, and a client repeats what was typed.
-fn is_same(name: &str, other: &str) -> bool {
-    name.eq_ignore_ascii_case(other)
 }

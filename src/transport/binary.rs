@@ -36,9 +36,9 @@ pub async fn serve_bare(stream: Stream, client: &Client) -> Result<()> {
 
 pub async fn serve_sasl(mut stream: Stream, client: &Client) -> Result<()> {
     match client.port.greet(sasl::negotiate(&mut stream, client)).await? {
-        Ok((user, layer)) => {
+        Ok((caller, layer)) => {
             let mut connection = Connection { stream, port: &client.port, framing: Framing::after_login(layer) };
-            let outcome = connection.answer_calls(&Caller { login: Some(user), ..Caller::new(client.peer) }).await;
+            let outcome = connection.answer_calls(&caller).await;
             connection.close(outcome).await
         }
         Err(error) => {
@@ -72,7 +72,7 @@ impl Connection<'_> {
         };
         match outcome {
             Ok(login) => {
-                let caller = Caller { login: Some(login.user), ..Caller::new(client.peer) };
+                let caller = Caller::logged_in(client.peer, login);
                 self.answer(&caller, message).await?;
                 Ok(caller)
             }

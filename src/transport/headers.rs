@@ -7,9 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 
 use super::Client;
-use crate::auth::{Credentials, Method, Refusal};
+use crate::auth::{Credentials, Login, Method, Refusal};
 use crate::config::Auth;
 use crate::rest;
+use crate::session::Caller;
 
 /// Each scheme with the methods behind it, the strongest first.
 const CHALLENGES: [(&str, &[Method]); 3] = [
@@ -18,9 +19,8 @@ const CHALLENGES: [(&str, &[Method]); 3] = [
     ("Basic realm=\"skep\", charset=\"UTF-8\"", &[Method::Password, Method::Ldap]),
 ];
 
-#[derive(Default)]
 pub struct Identity {
-    pub user: Option<String>,
+    pub caller: Caller,
     /// To be added to the response.
     pub headers: HeaderMap,
 }
@@ -38,11 +38,12 @@ pub async fn identify(headers: &HeaderMap, client: &Client) -> Result<Identity, 
             || client.refuse(None, "The Authorization header is not Basic, Bearer or Negotiate, or is damaged");
         return log_in(authorization.map(|parsed| parsed.ok_or_else(unreadable)).transpose()?, headers, client).await;
     }
-    match authorization {
-        None => Ok(Identity::default()),
-        Some(Some(Authorization::Basic { user, .. })) => Ok(Identity { user: Some(user), ..Identity::default() }),
-        Some(_) => Err(Refusal::Denied("The Authorization header must be Basic, with user:password".into())),
-    }
+    let login = match authorization {
+        None => None,
+        Some(Some(Authorization::Basic { user, .. })) => Some(user),
+        Some(_) => return Err(Refusal::Denied("The Authorization header must be Basic, with user:password".into())),
+    };
+    Ok(Identity { caller: Caller { login, ..Caller::new(client.peer) }, headers: HeaderMap::new() })
 }
 
 async fn log_in(
@@ -52,32 +53,32 @@ async fn log_in(
 ) -> Result<Identity, Refusal> {
     let logins = &client.port.gateway.logins;
     let cookies: Vec<_> = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes())).collect();
-    let returning = logins.of_cookie(&cookies.join("; ")).await.map(|login| login.user);
-    let mut identity = Identity::default();
+    let returning = logins.of_cookie(&cookies.join("; ")).await;
+    let readmit = |login: &Login| {
+        client.admit();
+        Identity { caller: Caller::logged_in(client.peer, login.clone()), headers: HeaderMap::new() }
+    };
+    let mut headers = HeaderMap::new();
     let credentials = match (&authorization, &returning) {
         (None, None) if cookies.is_empty() => return Err(client.refuse(None, "This server needs a login")),
         (None, None) => return Err(client.refuse(None, "The cookie is not valid, or has expired; log in again")),
+        (None, Some(login)) => return Ok(readmit(login)),
         // Node's client sends its password beside the cookie, and checking one is slow by design.
-        (Some(Authorization::Basic { user, password }), _) if Some(user) != returning.as_ref() => {
-            Credentials::Password { user, password }
-        }
+        (Some(Authorization::Basic { user, .. }), Some(login)) if *user == login.user => return Ok(readmit(login)),
+        (Some(Authorization::Basic { user, password }), _) => Credentials::Password { user, password },
         (Some(Authorization::Bearer(token)), _) => Credentials::Bearer(token),
         (Some(Authorization::Negotiate(token)), _) => {
-            Credentials::Kerberos(negotiate(token.clone(), client, &mut identity.headers).await)
-        }
-        (None | Some(Authorization::Basic { .. }), _) => {
-            client.admit();
-            return Ok(Identity { user: returning, ..identity });
+            Credentials::Kerberos(negotiate(token.clone(), client, &mut headers).await)
         }
     };
     let login = client.log_in(credentials).await?;
     // Node's client adds every cookie that it is given to those that it has.
-    if Some(&login.user) != returning.as_ref()
+    if returning.is_none_or(|earlier| earlier.user != login.user)
         && let Ok(cookie) = HeaderValue::try_from(logins.cookie(&login, client.is_secure))
     {
-        identity.headers.insert(SET_COOKIE, cookie);
+        headers.insert(SET_COOKIE, cookie);
     }
-    Ok(Identity { user: Some(login.user), ..identity })
+    Ok(Identity { caller: Caller::logged_in(client.peer, login), headers })
 }
 
 /// Gives the user, and adds the server's proof of itself to `response`.

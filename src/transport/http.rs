@@ -22,6 +22,7 @@ use hyper_util::service::TowerToHyperService;
 
 use super::intake::{Intake, Limits};
 use super::{Client, Error, Port, Result, Stream, headers, linger};
+use crate::rest;
 use crate::session::{Caller, Socket};
 
 const MAX_HEADER_SIZE: usize = 64 << 10;
@@ -78,9 +79,19 @@ async fn identify(State((client, socket)): State<(Client, Arc<Socket>)>, mut req
         Ok(identity) => identity,
         Err(refusal) => return headers::refusal(&refusal, &client.port.gateway.config.auth),
     };
-    let mut query = url::form_urlencoded::parse(request.uri().query().unwrap_or("").as_bytes());
-    let acting_for = query.find(|(key, _)| key.eq_ignore_ascii_case("doAs")).map(|(_, name)| name.into());
-    let caller = Caller { login: identity.user, acting_for, socket, ..Caller::new(client.peer) };
+    let query = url::form_urlencoded::parse(request.uri().query().unwrap_or("").as_bytes());
+    let is_checked = client.must_log_in();
+    let named = query.filter(|(key, name)| key.eq_ignore_ascii_case("doAs") && !(is_checked && name.is_empty()));
+    let names: Vec<_> = named.map(|(_, name)| name.into_owned()).collect();
+    let caller = Caller { acting_for: names.first().cloned(), socket, ..identity.caller };
+    // A proxy may add its doAs to a query that the end user wrote.
+    if let [user, others @ ..] = &names[..]
+        && is_checked
+        && others.iter().any(|other| other != user)
+    {
+        let error = client.port.gateway.deny(&caller, user, "doAs names more than one user".into()).to_string();
+        return rest::Refusal { status: StatusCode::FORBIDDEN, error, id: None }.into_response();
+    }
     request.extensions_mut().insert(Arc::new(caller));
     (identity.headers, next.run(request).await).into_response()
 }

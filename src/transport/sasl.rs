@@ -11,14 +11,15 @@ use super::intake::MAX_LOGIN_SIZE;
 use super::kerberos::{Kerberos, Layer};
 use super::{Client, Error, Result, Stream, send};
 use crate::auth::{Credentials, Method};
+use crate::session::Caller;
 
 /// As in Hive.
 pub const FAILED: &str = "Error validating the login";
 const OTHER_IDENTITY: &str =
     "The SASL authorization id must be the login's own name; to act for another user, set hive.server2.proxy.user";
 
-/// Returns the user's name, and the protection of the frames that follow.
-pub async fn negotiate(stream: &mut Stream, client: &Client) -> Result<(String, Option<Layer>)> {
+/// Returns who has logged in, and the protection of the frames that follow.
+pub async fn negotiate(stream: &mut Stream, client: &Client) -> Result<(Caller, Option<Layer>)> {
     let outcome = log_in(stream, client).await;
     let answer = match &outcome {
         Ok(_) => SaslStatus::Complete.message(b""),
@@ -29,7 +30,7 @@ pub async fn negotiate(stream: &mut Stream, client: &Client) -> Result<(String, 
     outcome
 }
 
-async fn log_in(stream: &mut Stream, client: &Client) -> Result<(String, Option<Layer>)> {
+async fn log_in(stream: &mut Stream, client: &Client) -> Result<(Caller, Option<Layer>)> {
     stream.read_u8().await?;
     let mechanism = read_frame(stream, MAX_LOGIN_SIZE).await?;
     match (&mechanism[..], &client.port.keys.kerberos) {
@@ -41,7 +42,7 @@ async fn log_in(stream: &mut Stream, client: &Client) -> Result<(String, Option<
                 Err(Error::Protection(error)) => (Err(error.to_string()), None),
                 Err(error) => (Err(error.to_string()), None),
             };
-            Ok((client.log_in(Credentials::Kerberos(proof)).await?.user, layer))
+            Ok((Caller::logged_in(client.peer, client.log_in(Credentials::Kerberos(proof)).await?), layer))
         }
         (_, kerberos) => {
             let offered = match kerberos {
@@ -88,16 +89,16 @@ async fn response(stream: &mut Stream) -> Result<Bytes> {
     Ok(read_frame(stream, MAX_LOGIN_SIZE).await?)
 }
 
-async fn plain(message: &[u8], client: &Client) -> Result<String> {
+async fn plain(message: &[u8], client: &Client) -> Result<Caller> {
     let Plain { acting_for, user, password } =
         Plain::parse(message).map_err(|error| refused(format!("{FAILED}: {error}")))?;
     if !client.must_log_in() {
-        return Ok(user.to_owned());
+        return Ok(Caller { login: Some(user.to_owned()), ..Caller::new(client.peer) });
     }
     if !acting_for.is_empty() && acting_for != user.as_bytes() {
         return Err(client.refuse(Some(user), OTHER_IDENTITY).into());
     }
-    Ok(client.log_in(Credentials::Password { user, password }).await?.user)
+    Ok(Caller::logged_in(client.peer, client.log_in(Credentials::Password { user, password }).await?))
 }
 
 struct Plain<'a> {

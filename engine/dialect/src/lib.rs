@@ -25,21 +25,18 @@ pub use binder::{Limit, Planned, Scope, Source, View, plan, plan_view};
 use parser::Position;
 pub use parser::{parse, parse_query};
 pub use quoting::{quoted_name, quoted_text, quoted_text_in};
+pub use skep_idl::MAX_STATEMENT_SIZE;
+pub use skep_idl::settings::TIME_ZONE;
 pub use statement::*;
 pub use types::{HiveType, StructField};
 pub use variables::expand_variables;
 
-/// In bytes, after variables are expanded.
-pub const MAX_STATEMENT_SIZE: usize = 8 << 20;
 pub const MAX_TOKENS: usize = 2_000_000;
 /// How deep expressions, subqueries, joins and unions may nest. Chains of AND and OR do not count.
 pub const MAX_DEPTH: usize = 1000;
 /// Expressions count as one part each, and steps of the plan as [`PARTS_PER_STEP`].
 const MAX_PARTS: usize = 4_000_000;
 const PARTS_PER_STEP: usize = 100;
-
-/// The setting that holds a session's time zone.
-pub const TIME_ZONE: &str = "spark.sql.session.timeZone";
 
 /// The stack that a thread needs to parse, plan and drop any statement within the limits.
 pub const STACK_SIZE: usize = 256 << 20;

@@ -904,10 +904,11 @@ pub struct Context {
   pub fetch_size: i32,
   pub timeout_millis: Option<i64>,
   pub temporary_folder: String,
+  pub proxy: Option<String>,
 }
 
 impl Context {
-  pub fn new<F6>(operation_id: Vec<u8>, user: String, protocol: tcli::TProtocolVersion, session: SessionState, fetch_size: i32, timeout_millis: F6, temporary_folder: String) -> Context where F6: Into<Option<i64>> {
+  pub fn new<F6, F8>(operation_id: Vec<u8>, user: String, protocol: tcli::TProtocolVersion, session: SessionState, fetch_size: i32, timeout_millis: F6, temporary_folder: String, proxy: F8) -> Context where F6: Into<Option<i64>>, F8: Into<Option<String>> {
     Context {
       operation_id,
       user,
@@ -916,6 +917,7 @@ impl Context {
       fetch_size,
       timeout_millis: timeout_millis.into(),
       temporary_folder,
+      proxy: proxy.into(),
     }
   }
 }
@@ -930,6 +932,7 @@ impl TSerializable for Context {
     let mut f_5: Option<i32> = None;
     let mut f_6: Option<i64> = None;
     let mut f_7: Option<String> = None;
+    let mut f_8: Option<String> = None;
     loop {
       let field_ident = i_prot.read_field_begin()?;
       if field_ident.field_type == TType::Stop {
@@ -965,6 +968,10 @@ impl TSerializable for Context {
           let val = i_prot.read_string()?;
           f_7 = Some(val);
         },
+        8 => {
+          let val = i_prot.read_string()?;
+          f_8 = Some(val);
+        },
         _ => {
           i_prot.skip(field_ident.field_type)?;
         },
@@ -986,6 +993,7 @@ impl TSerializable for Context {
       fetch_size: f_5.expect("auto-generated code should have checked for presence of required fields"),
       timeout_millis: f_6,
       temporary_folder: f_7.expect("auto-generated code should have checked for presence of required fields"),
+      proxy: f_8,
     };
     Ok(ret)
   }
@@ -1015,6 +1023,11 @@ impl TSerializable for Context {
     o_prot.write_field_begin(&TFieldIdentifier::new("temporaryFolder", TType::String, 7))?;
     o_prot.write_string(&self.temporary_folder)?;
     o_prot.write_field_end()?;
+    if let Some(ref fld_var) = self.proxy {
+      o_prot.write_field_begin(&TFieldIdentifier::new("proxy", TType::String, 8))?;
+      o_prot.write_string(fld_var)?;
+      o_prot.write_field_end()?
+    }
     o_prot.write_field_stop()?;
     o_prot.write_struct_end()
   }

@@ -163,6 +163,7 @@ impl Gateways {
         let address = self.choose().await?;
         let scheme = if self.target.tls.is_some() { "https" } else { "http" };
         let request = self.http.request(method, format!("{scheme}://{address}{SYNCS}{path}"));
+        let request = self.target.proxy_users().fold(request, |request, user| request.query(&[("doAs", user)]));
         let request = match &self.token {
             Some(token) => request.bearer_auth(token.trim()),
             None => request.basic_auth(&self.user, self.target.password.as_ref().map(|password| &password.0)),

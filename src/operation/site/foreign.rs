@@ -74,7 +74,7 @@ impl Claim {
 pub async fn place(operation: &Operation, choice: &Choice) -> Result<(Placement, Report)> {
     let (session, command) = (&operation.session, &operation.request.command);
     operation.known.send_modify(|known| known.foreign_engine = Some(choice.kind.name().to_owned()));
-    let (sql, settings) = (operation.expanded_text(), &operation.session_state.settings);
+    let (sql, settings) = (operation.expanded_text()?, &operation.session_state.settings);
     operation.gateway.admit_to(&choice.kind, &session.terms.owner.user, &sql, settings).await?;
     let _turn = match session.attachments.turn.try_lock() {
         Ok(turn) => turn,

@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use skep_idl::link::Report;
 use skep_idl::tcli::{TFetchResultsReq, TOperationState, TStatus};
+use skep_idl::variables::expand;
 use tokio::time::sleep;
 
 use super::Operation;
@@ -17,7 +18,6 @@ use crate::command::{Command, Inspection};
 use crate::error::{Error, Result};
 use crate::foreign::concerns_an_account;
 use crate::pool::{Choice, Kind, Lease};
-use crate::secrets::{Subject, expanded};
 
 #[async_trait]
 pub trait Site: Send + Sync {
@@ -63,7 +63,7 @@ impl Operation {
             Route::Light(choice.ok())
         } else {
             match choice? {
-                choice if choice.kind != Kind::Native && concerns_an_account(&self.expanded_text()) => {
+                choice if choice.kind != Kind::Native && concerns_an_account(&self.expanded_text()?) => {
                     Route::Light(None)
                 }
                 choice if choice.kind != Kind::Native => Route::Foreign(choice),
@@ -73,16 +73,18 @@ impl Operation {
         })
     }
 
-    fn expanded_text(&self) -> String {
-        expanded(&self.text(), &self.session_state.settings).into_owned()
+    /// For a foreign engine. Each has a switch of its own against variables, so none is heeded.
+    fn expanded_text(&self) -> Result<String> {
+        self.read_text(|sql| match expand(sql, &self.session_state.settings, |_| ()) {
+            Ok(expanded) => Ok(expanded.into_owned()),
+            Err(error) if self.gateway.config.auth.is_on() => Err(Error::Limit(error.to_string())),
+            Err(_) => Ok(sql.to_owned()),
+        })
     }
 
     /// Starts the operation, and returns the first report on it.
     pub(super) async fn place(&self, route: &Route) -> Result<(Placement, Report)> {
         let (pool, log) = (&self.gateway.pool, |line| self.log(line));
-        if self.proxy.is_some() && self.gateway.config.auth.is_on() {
-            self.keep_proxy_from_password().await?;
-        }
         match route {
             Route::Gateway(inspection) => gateway::place(self, inspection).await,
             Route::Light(choice) => {
@@ -91,16 +93,6 @@ impl Operation {
             Route::Worker(choice) => worker::place(self, self.wait_for(pool.lease(choice, &log)).await??).await,
             Route::Foreign(choice) => foreign::place(self, choice).await,
         }
-    }
-
-    /// With a password of its choice, a proxy could be the user from any address and for good.
-    async fn keep_proxy_from_password(&self) -> Result<()> {
-        let is_about_account =
-            [self.text(), self.expanded_text()].iter().any(|sql| Subject::of(sql) == Subject::Account);
-        if is_about_account && !self.gateway.rights(&self.session.terms.owner.user).await?.is_admin() {
-            return Err(Error::Denied("an account cannot be changed through a proxy. Log in as its user".into()));
-        }
-        Ok(())
     }
 
     /// Waits for something that comes before the engine has the operation, and can time it or cancel it.

@@ -23,8 +23,8 @@ struct OnWorker {
 pub async fn place(operation: &Operation, lease: Lease) -> Result<(Placement, Report)> {
     let (request, terms) = (&operation.request, &operation.session.terms);
     let mut session = operation.session_state.clone();
-    // With a variable in it, it may yet turn out to change a setting.
-    if matches!(&request.command, Command::ShowSettings { key } if !key.iter().any(|key| key.contains("${"))) {
+    // With a variable in it, it may yet turn out to be any statement, and must be the one that is audited.
+    if matches!(request.command, Command::ShowSettings { .. }) && !operation.text().contains("${") {
         session
             .settings
             .iter_mut()
@@ -39,6 +39,7 @@ pub async fn place(operation: &Operation, lease: Lease) -> Result<(Placement, Re
         fetch_size: terms.fetch_size,
         timeout_millis: operation.time_left().map(|left| left.as_millis().try_into().unwrap_or(i64::MAX)),
         temporary_folder: operation.gateway.temporary_folder(&operation.session).display().to_string(),
+        proxy: operation.proxy.clone(),
     };
     let site = OnWorker { engine: Arc::clone(&lease), handle: TOperationHandle::on_link(operation.id) };
     let (_, report) =

@@ -38,6 +38,46 @@ def test_logins_and_their_refusals_are_in_a_private_file(secured, log):
     assert stat.S_IMODE(log.stat().st_mode) == 0o600
 
 
+@pytest.mark.parametrize(
+    ("sql", "text"),
+    [
+        ("/*${a$b}*/ SELECT 2", None),
+        ("/*${hide}*/ SHOW SESSIONS", None),
+        ("SELECT '${v${hive.variable.substitute}}'", "SELECT 'wax'"),
+        ("SELECT '${hive.local.time.zone} ${DYNAMIC_OVERWRITE}'", "SELECT 'UTC false'"),
+    ],
+)
+def test_the_text_in_the_log_is_the_one_that_ran(secured, log, sql, text):
+    overlay = {"hivevar:a$b": "*/ SELECT 1 --", "hivevar:hide": "*/ SELECT 1 --", "vtrue": "wax"}
+    operation = secured.connect("alice").execute(sql, confOverlay=overlay)
+    assert operation.rows() != [(1,)]
+    assert line_of(log, operation)["text"] == (text or sql)
+
+
+def test_a_secret_variable_in_a_set_means_the_same_to_the_log_and_the_engine(secured, log):
+    overlay = {"my.secret": "*/ SELECT 1 AS shown --", "rest": "*/ SELECT 2 AS unseen --"}
+    operation = secured.connect("alice").execute("/*${my.secret}${rest}*/ SET", confOverlay=overlay)
+    assert operation.rows() == [(1,)]
+    assert "AS shown" in line_of(log, operation)["text"]
+
+
+def test_variables_that_take_too_much_work_are_refused_and_logged_as_written(secured, log):
+    overlay = {"a": "${a}", "b": "${a}" * 300, "c": "${b}" * 300}
+    with refused("more than the limit of work"):
+        secured.connect("alice").execute("SELECT ${c}", confOverlay=overlay)
+    assert audited(log, text="SELECT ${c}", outcome="failed")
+
+
+def test_masking_a_short_secret_leaves_the_trace_that_jdbc_parses(secured):
+    with refused(None) as refusal:
+        secured.connect("alice").run("CREATE USER u IDENTIFIED BY 1.5hush")
+    status = refusal.value.status
+    assert "hush" not in status.errorMessage
+    assert status.infoMessages == [
+        f"*org.apache.hive.service.cli.HiveSQLException:{status.errorMessage}:0:-1"
+    ]
+
+
 def test_a_statements_line_says_who_ran_what_and_where(secured, log):
     session = open_for(sasl(secured, "bob"), "alice")
     session.run("CREATE DATABASE shop", "USE shop", "CREATE TABLE t (n BIGINT)", "SET hivevar:t=t")

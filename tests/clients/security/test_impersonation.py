@@ -5,7 +5,7 @@ import uuid
 import pytest
 from protocol.client import FINISHED, Operation, Session, refused
 from protocol.test_hue import open_as
-from protocol.wire import Sasl
+from protocol.wire import Http, Sasl
 from TCLIService.ttypes import THandleIdentifier, TSessionHandle
 
 import peers.skep
@@ -173,8 +173,53 @@ def test_jdbc_names_the_proxy_user_as_an_option_or_a_setting(secured):
 
 def test_a_proxy_cannot_give_its_user_a_password(secured):
     session = open_for(sasl(secured, "hue"), "alice")
-    with refused("cannot be changed through a proxy"):
-        session.run("SET hivevar:verb=ALTER USER", "${verb} alice IDENTIFIED BY 'wax'")
+    change = "ALTER USER alice IDENTIFIED BY 'beeswax-42'"
+    for sql in (change, "${v${hive.variable.substitute}}"):
+        with refused("only an admin may set a password through a proxy"):
+            session.execute(sql, confOverlay={"hivevar:vtrue": change})
+    assert secured.connect("alice").value(WHO) == "alice"
+
+
+def test_every_do_as_of_a_request_counts(secured):
+    for names in ("&doAs=alice", "alice&doas=alice", "alice&doAs="):
+        assert Session(http(secured, "hue", names)).value(WHO) == "alice"
+    for path in ("?doAs=bob&doAs=alice", "?doAs=hue&doAs=&DOAS=alice"):
+        answer = rest(secured, "hue", "GET", path)
+        assert answer.status == 403
+        assert answer.body["error"] == "Permission denied: doAs names more than one user"
+    assert audited(secured.data_dir / "audit.log", login="hue", error=answer.body["error"])
+
+
+def test_without_logins_the_first_do_as_counts(start_skep):
+    with Http(start_skep(), "hue", path="/cliservice?doAs=bob&doAs=alice") as socket:
+        assert Session(socket).value(WHO) == "bob"
+
+
+def test_a_name_in_another_case_is_another_user(secured):
+    assert Session(http(secured, "hue", "Hue")).value(WHO) == "Hue"
+    with refused("bob may not act for Bob"):
+        open_for(sasl(secured, "bob"), "Bob")
+    with refused("for another user at once"):
+        open_for(http(secured, "hue", "alice"), "Alice")
+
+
+def test_skep_sync_acts_for_the_user_in_its_url(secured, command, environment):
+    secured.connect("bob").run("CREATE TABLE frames AS SELECT 1 AS n")
+    environment["SKEP_PASSWORD"] = password_of("hue")
+    url = secured.server.url(f"{PROXY_USER}=bob")
+    result = command("sync", "-u", url, "-n", "hue", "frames", "frames_copy", "--create")
+    assert "finished: 1 rows" in result.stdout, result.stderr
+    assert audited(secured.data_dir / "audit.log", event="request", login="hue", user="bob")
+
+
+def test_an_idle_connection_does_not_become_a_later_account_of_its_name(secured):
+    admin = secured.connect(ADMIN)
+    create = f"CREATE USER edna IDENTIFIED BY '{password_of('edna')}'"
+    admin.run(create)
+    idle = sasl(secured, "edna")
+    admin.run("DROP USER edna", create)
+    with refused("edna has been dropped"):
+        Session(idle)
 
 
 def test_a_proxy_loses_a_session_whose_user_becomes_an_admin(secured):

@@ -6,11 +6,12 @@ from contextlib import ExitStack
 import pytest
 from protocol.client import Session, refused
 from protocol.waiting import until
-from protocol.wire import Bare, basic
+from protocol.wire import Bare, Sasl, basic
 
 from peers import hive, ldap, tls
 from peers.server import HOST, free_port
 
+from .callers import open_for
 from .conftest import ADMIN, password_of, secure
 from .logging_in import WHO, WRONG, accepts_cookie, failure_to_start, over_http, who
 
@@ -113,6 +114,16 @@ def test_the_directory_cannot_speak_for_a_local_account(secured):
     for name in [ADMIN, "Root", "root ", ADMIN.translate(WIDE), "root@example.com"]:
         assert who(secured.server, name, PASSWORDS[ADMIN]) == WRONG
     assert who(secured.server, ADMIN, password_of(ADMIN)) == ADMIN
+
+
+def test_a_directorys_user_names_themselves_in_any_case_but_never_becomes_an_account(secured):
+    with Sasl(secured.server, "Erik", password=ERIK) as connection:
+        assert open_for(connection, "ERIK").value(WHO) == "erik"
+        admin = secured.connect(ADMIN)
+        admin.run("CREATE USER erik IDENTIFIED BY 'another-person'")
+        with refused("erik is now the name of a local account"):
+            Session(connection)
+        admin.run("DROP USER erik")
 
 
 def test_a_search_may_go_by_any_attribute_but_must_find_one_entry(start_skep, directory, reader):

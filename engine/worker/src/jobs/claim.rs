@@ -60,6 +60,7 @@ impl Run {
             fetch_size: 0,
             timeout_millis: None,
             temporary_folder: String::new(),
+            proxy: None,
         };
         let claim = Some(Arc::new(Claim { job, reporter: Mutex::default() }));
         Self { engine, operation: Arc::new(Operation::new()), context, claim }

@@ -3,50 +3,15 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use skep_dialect::TIME_ZONE;
 use skep_functions::Zone;
 use skep_idl::VARIABLE_PREFIX;
 use skep_idl::link::{Entry, SessionChange};
+use skep_idl::settings::{FIXED, FLAGS, HIVE_TIME_ZONE, TIME_ZONE, VIEW_REWRITE, canonical, defaults, value_of};
 
 use crate::error::{Error, Result};
 use crate::operation::Outcome;
 use crate::result::Listing;
 use crate::run::Run;
-
-const SUBSTITUTE: &str = "hive.variable.substitute";
-
-/// Hive's name for [`TIME_ZONE`].
-const HIVE_TIME_ZONE: &str = "hive.local.time.zone";
-
-pub const DYNAMIC_OVERWRITE: &str = "dynamic_overwrite";
-pub const INSERT_STRICT: &str = "enable_insert_strict";
-const VIEW_REWRITE: &str = "enable_materialized_view_rewrite";
-
-/// StarRocks's settings that are true or false. Their names may be in any case.
-const FLAGS: [&str; 3] = [DYNAMIC_OVERWRITE, INSERT_STRICT, VIEW_REWRITE];
-
-const DEFAULTS: [(&str, &str); 8] = [
-    (DYNAMIC_OVERWRITE, "false"),
-    (INSERT_STRICT, "true"),
-    (VIEW_REWRITE, "true"),
-    ("hive.execution.engine", "skep"),
-    ("hive.server2.in.place.progress", "true"),
-    (SUBSTITUTE, "true"),
-    ("skep.engine", "native"),
-    (TIME_ZONE, "UTC"),
-];
-
-/// Settings that would change answers, with the value that Skep follows.
-const FIXED: [(&str, &str); 8] = [
-    ("spark.sql.ansi.enabled", "false"),
-    ("spark.sql.caseSensitive", "false"),
-    ("spark.sql.decimalOperations.allowPrecisionLoss", "true"),
-    ("spark.sql.groupByOrdinal", "true"),
-    ("spark.sql.legacy.sizeOfNull", "true"),
-    ("spark.sql.mapKeyDedupPolicy", "EXCEPTION"),
-    ("spark.sql.orderByOrdinal", "true"),
-    ("spark.sql.parser.escapedStringLiterals", "false"),
-];
 
 impl Run {
     pub(super) fn set(&self, key: &str, value: String) -> Result<Outcome> {
@@ -91,11 +56,7 @@ impl Run {
     }
 
     pub(super) fn expand_variables<'a>(&self, sql: &'a str) -> Result<Cow<'a, str>> {
-        if self.setting(SUBSTITUTE).is_some_and(|value| value.eq_ignore_ascii_case("false")) {
-            return Ok(sql.into());
-        }
-        let lookup = |name: &str| self.setting(&format!("{VARIABLE_PREFIX}{name}")).or_else(|| self.setting(name));
-        Ok(skep_dialect::expand_variables(sql, lookup)?)
+        Ok(skep_dialect::expand_variables(sql, &self.context.session.settings)?)
     }
 
     pub(super) fn flag(&self, key: &str) -> Result<bool> {
@@ -103,20 +64,7 @@ impl Run {
     }
 
     pub(super) fn setting(&self, key: &str) -> Option<&str> {
-        let key = canonical(key);
-        let own = self.context.session.settings.get(key).map(String::as_str);
-        own.or_else(|| defaults().find(|(name, _)| *name == key).map(|(_, value)| value))
-    }
-}
-
-fn defaults<'a>() -> impl Iterator<Item = (&'a str, &'a str)> {
-    DEFAULTS.into_iter().chain(FIXED)
-}
-
-fn canonical(key: &str) -> &str {
-    match key.strip_prefix("hiveconf:").unwrap_or(key) {
-        HIVE_TIME_ZONE => TIME_ZONE,
-        other => FLAGS.into_iter().find(|flag| flag.eq_ignore_ascii_case(other)).unwrap_or(other),
+        value_of(&self.context.session.settings, key)
     }
 }
 

@@ -18,7 +18,9 @@ impl Run {
     }
 
     pub(super) async fn alter_user(&self, name: &str, password: &Password) -> Result<()> {
-        let for_admins = (name != self.context.user).then_some("set another user's password");
+        // With a password of its choice, a proxy could be the user from any address and for good.
+        let by_proxy = self.context.proxy.as_ref().map(|_| "set a password through a proxy. Log in as its user");
+        let for_admins = (name != self.context.user).then_some("set another user's password").or(by_proxy);
         let (hash, mut transaction) = self.hash_for(password, for_admins).await?;
         if !transaction.set_password(name, &hash).await? {
             return Err(no_such_user(name));

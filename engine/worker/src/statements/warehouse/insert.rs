@@ -5,6 +5,7 @@ use skep_dialect::warehouse::PartitionNames;
 use skep_dialect::{HiveType, Insert, Overwrite, Target};
 use skep_functions::{Typed, can_convert};
 use skep_hive::column_type;
+use skep_idl::settings::DYNAMIC_OVERWRITE;
 use skep_metastore::{Column, Table};
 use skep_warehouse::definition::default_of;
 use skep_warehouse::{Mode, WarehouseTable};
@@ -17,7 +18,6 @@ use crate::operation::Outcome;
 use crate::run::Run;
 use crate::statements::check_distinct;
 use crate::statements::columns::no_such_column;
-use crate::statements::settings::DYNAMIC_OVERWRITE;
 
 impl Run {
     pub(in crate::statements) async fn insert_into_tablets(

@@ -7,6 +7,7 @@ use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
 use skep_dialect::IfExists;
 use skep_dialect::warehouse::PartitionNames;
+use skep_idl::settings::INSERT_STRICT;
 use skep_metastore::Transaction;
 use skep_metastore::warehouse::Role;
 use skep_warehouse::{Edit, Lease, Mode, Selection, Staged, WarehouseTable, Write, WriteOptions};
@@ -15,7 +16,6 @@ use crate::error::Result;
 use crate::operation::Outcome;
 use crate::run::Run;
 use crate::statements::create::make_room;
-use crate::statements::settings::INSERT_STRICT;
 
 /// Rows on their way to one table.
 pub struct Writing {
