@@ -6,6 +6,7 @@ mod frame;
 mod message;
 mod method;
 mod scanner;
+pub mod secrets;
 pub mod settings;
 mod status;
 pub mod variables;
