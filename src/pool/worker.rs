@@ -80,6 +80,7 @@ fn private_files(config: &Config) -> impl Iterator<Item = PathBuf> {
         &ldap.ca_file,
         &ldap.bind_password_file,
         &jwt.ca_file,
+        &jwt.jwks.as_ref().filter(|place| !place.contains("://")).map(PathBuf::from),
         &jwt.key_file,
         &jwt.secret_file,
     ];
