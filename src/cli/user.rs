@@ -58,9 +58,7 @@ async fn add(User { name, settings }: User, is_admin: bool) -> Result<()> {
         return Err(format!("the user {name} exists already; `skep user password` changes a password").into());
     }
     if is_admin {
-        let granted = std::time::UNIX_EPOCH.elapsed()?.as_millis().try_into()?;
-        let (role, principal) = (ADMIN.into(), Principal::User(name.clone()));
-        transaction.put_membership(&Membership { role, principal, grantor: name, has_option: true, granted }).await?;
+        transaction.put_membership(&Membership::new(ADMIN, Principal::User(name.clone()), &name, true)).await?;
     }
     Ok(transaction.commit().await?)
 }

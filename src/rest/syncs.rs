@@ -44,7 +44,7 @@ pub async fn submit(actor: Actor, uri: Uri, body: Body) -> Result<Response> {
     Ok((StatusCode::ACCEPTED, [(LOCATION, format!("{SYNCS}/{}", job.id))], json(&Status::of(job))).into_response())
 }
 
-/// Refuses what is sure to be refused. The job worker checks in full, and knows the owners in an attached catalog.
+/// Refuses what is sure to be refused. The job worker checks in full, a source in an attached catalog too.
 async fn check_rights(snapshot: &mut Snapshot, rights: &Rights, request: &Request) -> Result<()> {
     if rights.is_admin() {
         return Ok(());

@@ -36,7 +36,7 @@ impl Notices {
         self.is_veiled.store(true, Relaxed);
     }
 
-    pub(crate) fn is_veiled(&self) -> bool {
+    pub fn is_veiled(&self) -> bool {
         self.is_veiled.load(Relaxed)
     }
 

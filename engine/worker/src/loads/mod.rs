@@ -191,7 +191,10 @@ fn merges(source: &Source, options: &LoadOptions) -> bool {
 
 /// Whether a row may say that the one with its key is to go.
 pub fn deletes(source: &Source) -> bool {
-    let lists_it = matches!(&source.input, Input::Files(files, _) if files.columns.iter().chain(&files.path_columns).any(|name| name == OPERATION));
+    let lists_it = match &source.input {
+        Input::Files(files, _) => files.columns.iter().chain(&files.path_columns).any(|name| name == OPERATION),
+        Input::Table(..) => false,
+    };
     let sets_it = source.assignments.targets.iter().any(|target| target.column == OPERATION);
     lists_it || sets_it
 }

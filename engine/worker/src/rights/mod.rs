@@ -15,8 +15,6 @@ mod rules;
 mod secrets;
 mod sight;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use parking_lot::Mutex;
 use skep_dialect::Statement;
 use skep_metastore::Snapshot;
@@ -31,14 +29,6 @@ use crate::run::Run;
 #[derive(Default)]
 pub struct Clearance {
     met: Mutex<Vec<Need>>,
-    is_veiled: AtomicBool,
-}
-
-impl Clearance {
-    /// Whether a plan reads a table of which the user may not read all.
-    pub fn is_veiled(&self) -> bool {
-        self.is_veiled.load(Relaxed)
-    }
 }
 
 impl Run {

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use datafusion::error::DataFusionError;
 use skep_dialect::warehouse::{ADDRESS, Aspect};
@@ -212,7 +211,6 @@ impl Run {
         let owners = snapshot.owners(&object).await?;
         let may_select = |object: &Object| readers.may(route, Privilege::Select, object, &owners);
         if !readers.user.has(Privilege::Select, &object, &owners) {
-            self.operation.clearance.is_veiled.store(true, Relaxed);
             self.operation.notices.veil();
         }
         if may_select(&object) {

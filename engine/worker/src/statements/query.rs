@@ -35,7 +35,7 @@ impl Run {
         let optimized = state.optimize(&plan)?;
         let physical = state.query_planner().create_physical_plan(&optimized, &state).await?;
 
-        let (mut text, is_veiled) = (String::new(), self.operation.clearance.is_veiled());
+        let (mut text, is_veiled) = (String::new(), self.operation.notices.is_veiled());
         let shown = |plan: &dyn Display| if is_veiled { bare_steps(&plan.to_string()) } else { plan.to_string() };
         if !views.is_empty() {
             text += &format!("== Materialized Views ==\n{}\n\n", views.join("\n"));

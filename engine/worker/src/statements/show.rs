@@ -47,7 +47,6 @@ impl Run {
                 });
                 Ok(Listing::new("idx_name tab_name col_names idx_tab_name idx_type comment", rows))
             }
-            // With no logins there are none.
             Show::Functions { pattern } => matching("tab_name", skep_functions::names(), pattern),
             Show::Function { name, extended } => Ok(describe_function(&name, extended)),
             Show::Table { name, detail, partition } => self.describe_table(&name, detail, partition).await,
