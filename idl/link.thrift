@@ -22,6 +22,30 @@ struct Policy {
   3: required map<string, list<string>> groups
 }
 
+struct SpillSettings {
+  // Empty for the process's scratch folder.
+  1: required list<string> folders
+  // For one process.
+  2: required i64 maxSize
+  3: required bool encrypts
+}
+
+struct ClusterSettings {
+  // HOST:PORT. Absent where there is no cluster.
+  1: optional string scheduler
+  // With skep.execution=auto, a statement that reads at least this many bytes runs on the cluster.
+  2: required i64 minInputSize
+}
+
+struct QueueSettings {
+  // Where the gateway serves its queue. Absent for a job worker with no gateway, which keeps a queue of its own.
+  1: optional string socketPath
+  2: required i64 memoryLimit
+  3: optional i32 concurrencyLimit
+  4: required i64 timeoutMillis
+  5: required i64 unreadTimeoutMillis
+}
+
 // The first frame on a worker's standard input. The worker answers with one line: "ready", or why it cannot start.
 struct Setup {
   1: required string socketPath
@@ -51,6 +75,10 @@ struct Setup {
   21: required Policy policy
   // Files that SQL may not touch although they lie under an allowed root: settings, keys and the audit log.
   22: required list<string> privateFiles
+  23: required SpillSettings spill
+  24: required ClusterSettings cluster
+  25: required QueueSettings queue
+  26: required string logFormat
 }
 
 // All that a session remembers. It lives in the gateway, so any worker can run the session's next statement.
@@ -71,6 +99,11 @@ union SessionChange {
   3: Entry temporary
 }
 
+// Kyuubi's format for a result's pages.
+struct ArrowFormat {
+  1: required bool timestampAsString
+}
+
 struct Context {
   1: required binary operationId
   2: required string user
@@ -83,12 +116,33 @@ struct Context {
   7: required string temporaryFolder
   // The login that acts for the user.
   8: optional string proxy
+  // The client's IP address.
+  9: optional string address
+  // Absent for Thrift's own rows and columns.
+  10: optional ArrowFormat arrow
 }
 
 struct Progress {
   1: required i64 rowsRead
   2: required i64 bytesRead
   3: required i64 rowsExpected
+}
+
+// What a statement has used since it was let in.
+struct Usage {
+  1: required string resourceGroup
+  2: required i64 cpuMicros
+  3: required i64 peakMemory
+  4: required i64 spilledBytes
+}
+
+// One operator. A plan lists each before its inputs, which are one level deeper.
+struct PlanStep {
+  1: required i32 depth
+  2: required string name
+  3: required string detail
+  4: optional i64 rows
+  5: optional i64 micros
 }
 
 // A small result, as two encoded TFetchResultsResp: all of its rows, and the empty page after them.
@@ -120,4 +174,7 @@ struct Report {
   12: required bool allFetched
   // The rows of the result so far.
   13: optional i64 resultRows
+  14: optional Usage usage
+  // Now and then while the statement runs, and once when it has ended.
+  15: optional list<PlanStep> plan
 }

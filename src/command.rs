@@ -30,6 +30,7 @@ pub enum Inspection {
     ShowEngines,
     ShowSessions,
     ShowProcesses,
+    ShowUsage,
     /// The words after KILL.
     Kill(Vec<String>),
 }
@@ -43,6 +44,7 @@ impl Command {
             ["show", "engines"] => Self::Inspect(Inspection::ShowEngines),
             ["show", "sessions"] => Self::Inspect(Inspection::ShowSessions),
             ["show", "processlist"] | ["show", "full", "processlist"] => Self::Inspect(Inspection::ShowProcesses),
+            ["show", "usage", "resource", "groups"] => Self::Inspect(Inspection::ShowUsage),
             ["kill", ..] => Self::Inspect(Inspection::Kill(lower[1..].to_vec())),
             ["use", ..] | ["set", "catalog", _] if !lower.contains(&"=".into()) => Self::Use,
             ["set", _, "=", ..] => Self::Set { key: key().unwrap_or_default() },

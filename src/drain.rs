@@ -39,6 +39,10 @@ impl Drain {
         self.advance(Stage::NoNewStatements);
     }
 
+    pub fn has_begun(&self) -> bool {
+        *self.0.borrow() > Stage::Serving
+    }
+
     pub async fn until_begun(&self) {
         // The sender is ours, so the channel stays open.
         let _ = self.0.subscribe().wait_for(|stage| *stage > Stage::Serving).await;
@@ -69,7 +73,7 @@ impl Gateway {
         }
         let entry = caller.entry(&user.0);
         self.audit.record(Entry { event: Event::Request, outcome: Outcome::Ok, text: Some(DRAIN_METHOD), ..entry });
-        self.drain.begin("skep admin drain was run");
+        self.drain.begin(&format!("{:?} asked for it", user.0));
         Ok(())
     }
 
@@ -88,7 +92,8 @@ impl Gateway {
 
     fn owed_operations(&self) -> usize {
         let operations = self.operations().into_iter().filter(|operation| {
-            let patience = if operation.is_delivered() { QUIET } else { self.config.drain_idle_timeout };
+            let is_read = operation.is_delivered() && !self.submissions.has_rows_left(operation.id);
+            let patience = if is_read { QUIET } else { self.config.drain_idle_timeout };
             operation.is_busy() || operation.activity.idle_time() < patience
         });
         operations.count()

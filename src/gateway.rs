@@ -1,8 +1,9 @@
 //! The gateway's state: its sessions, their operations, and the pool of engines.
 //!
-//! Three loops run from [`Gateway::tend`]: one closes whatever has been idle for too long, one tends the pool, and one
-//! the jobs.
+//! Loops run from [`Gateway::tend`]: one closes whatever has been idle for too long, one tends the pool, one the jobs,
+//! and the monitor has its own.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,23 +16,33 @@ use uuid::Uuid;
 use crate::audit::Audit;
 use crate::auth::Logins;
 use crate::config::Config;
+use crate::discovery::Directory;
 use crate::drain::Drain;
 use crate::error::{Error, Result};
+use crate::history::History;
 use crate::jobs::Jobs;
+use crate::monitor::Monitor;
 use crate::operation::{Operation, Request};
 use crate::pool::Pool;
+use crate::rest::Submissions;
 use crate::session::{Caller, Session, Sessions};
 
 const TEND_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Gateway {
     pub config: Arc<Config>,
+    /// Where it listens.
+    pub address: SocketAddr,
     pub logins: Logins,
     pub audit: Audit,
     pub pool: Pool,
     pub sessions: Sessions,
     pub jobs: Jobs,
     pub drain: Drain,
+    pub directory: Directory,
+    pub submissions: Submissions,
+    pub history: Arc<History>,
+    pub monitor: Monitor,
     /// Holds the files of temporary tables, which no other gateway can serve.
     scratch: Scratch,
     operations: DashMap<Uuid, Arc<Operation>>,
@@ -39,21 +50,37 @@ pub struct Gateway {
 
 impl Gateway {
     /// Returns once it can serve.
-    pub async fn start(config: Arc<Config>, create_demo: bool) -> Result<Self> {
+    pub async fn start(config: Arc<Config>, address: SocketAddr, create_demo: bool) -> Result<Self> {
         let (sessions, pool) = tokio::join!(Sessions::open(&config), Pool::start(Arc::clone(&config), create_demo));
         let (sessions, pool, jobs) = (sessions?, pool?, Jobs::open(&config).await?);
         let scratch = Scratch::claim(&config.data_dir, GatewayId::random().as_str()).map_err(Error::Scratch)?;
         let audit = Audit::open(&config).map_err(Error::Invalid)?;
         let logins = Logins::open(&config, &audit).await.map_err(Error::Invalid)?;
         let (drain, operations) = (Drain::default(), DashMap::new());
-        Ok(Self { logins, audit, sessions, pool, jobs, config, drain, scratch, operations })
+        let (history, monitor) = (History::start(Arc::clone(&config)), Monitor::new());
+        Ok(Self {
+            address,
+            logins,
+            audit,
+            history,
+            monitor,
+            sessions,
+            pool,
+            jobs,
+            config,
+            drain,
+            directory: Directory::default(),
+            submissions: Submissions::default(),
+            scratch,
+            operations,
+        })
     }
 
-    /// Ends the engines, and gives the statements that were still running their lines in the audit log.
+    /// Ends the engines, and gives the statements that were still running their places in the audit log and the history.
     pub async fn shut_down(&self) {
         self.pool.close().await;
-        self.operations().iter().for_each(|operation| operation.audit_as_it_stands());
-        self.audit.flush().await;
+        self.operations().iter().for_each(|operation| operation.end_as_it_stands());
+        tokio::join!(self.audit.flush(), self.history.close());
     }
 
     /// Relative to the data folder.
@@ -89,7 +116,19 @@ impl Gateway {
         session: Arc<Session>,
         request: Request,
     ) -> Result<Arc<Operation>> {
-        let operation = Arc::new(Operation::new(Arc::clone(self), caller, session, request));
+        let operation = self.admit_operation(caller, session, request)?;
+        operation.start().await;
+        Ok(operation)
+    }
+
+    /// The caller must start it.
+    pub fn admit_operation(
+        self: &Arc<Self>,
+        caller: &Caller,
+        session: Arc<Session>,
+        request: Request,
+    ) -> Result<Arc<Operation>> {
+        let operation = Operation::new(Arc::clone(self), caller, session, request);
         let id = operation.id;
         // Listed first, so that a drain either sees it or refuses it.
         self.operations.insert(id, Arc::clone(&operation));
@@ -98,7 +137,6 @@ impl Gateway {
             self.operations.remove(&id);
             return Err(operation.refuse(error));
         }
-        operation.start().await;
         Ok(operation)
     }
 
@@ -136,6 +174,7 @@ impl Gateway {
             loop {
                 tokio::time::sleep(TEND_INTERVAL).await;
                 self.tend_operations();
+                self.submissions.tend(&self.config);
                 self.pool.tend();
             }
         };
@@ -147,7 +186,13 @@ impl Gateway {
                 }
             }
         };
-        tokio::join!(pool, sessions, self.jobs.tend(&self.config));
+        let heap = async {
+            loop {
+                tokio::time::sleep(skep_heap::REST).await;
+                skep_heap::give_back();
+            }
+        };
+        tokio::join!(pool, sessions, heap, self.jobs.tend(&self.config, &self.pool), self.watch());
     }
 
     fn tend_operations(&self) {
@@ -162,9 +207,9 @@ impl Gateway {
 
     async fn tend_sessions(&self) -> Result<()> {
         let sessions = self.sessions.all();
-        let recorded = self.sessions.sweep().await?;
+        let sweep = self.sessions.start_sweep().await?;
         for session in sessions {
-            let is_missing = recorded.as_ref().is_some_and(|ids| !ids.contains(&session.id));
+            let is_missing = sweep.as_ref().is_some_and(|sweep| !sweep.recorded.contains(&session.id));
             if session.activity.idle_time() > self.config.session_idle_timeout || session.is_abandoned() {
                 let released = self.sessions.release_record(&session).await;
                 self.drop_session(&session);
@@ -177,6 +222,9 @@ impl Gateway {
                 }
             }
         }
-        Ok(())
+        match sweep {
+            Some(sweep) => self.sessions.end_sweep(sweep).await,
+            None => Ok(()),
+        }
     }
 }

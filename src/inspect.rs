@@ -1,17 +1,23 @@
-//! The statements about the gateway itself: SHOW ENGINES, SHOW SESSIONS, SHOW PROCESSLIST and KILL.
+//! The statements about the gateway itself: SHOW ENGINES, SHOW SESSIONS, SHOW PROCESSLIST, SHOW USAGE RESOURCE GROUPS
+//! and KILL.
 //!
 //! Only an admin sees or ends the work of others.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use skep_idl::Cell;
 use skep_idl::tcli::TTypeId;
+use skep_metastore::groups::Group;
 use skep_metastore::rights::Rights;
+use skep_queue::{Sight, Stage, Verdict};
 use uuid::Uuid;
 
 use crate::command::Inspection;
 use crate::error::{Error, Result};
 use crate::gateway::Gateway;
+use crate::operation::Process;
 use crate::pool::{Choice, Life, Member, Tenant};
 use crate::session::{Session, User, now};
 
@@ -29,11 +35,15 @@ type Column<'a, T> = (&'static str, TTypeId, &'a dyn Fn(&T) -> Cell);
 impl Gateway {
     /// `None` for a statement with no result.
     pub async fn inspect(&self, user: &User, inspection: &Inspection) -> Result<Option<Listing>> {
-        let rights = &self.rights(user).await?;
+        self.inspect_with(&self.rights(user).await?, inspection).await
+    }
+
+    pub async fn inspect_with(&self, rights: &Rights, inspection: &Inspection) -> Result<Option<Listing>> {
         Ok(Some(match inspection {
             Inspection::ShowEngines => self.show_engines(rights),
-            Inspection::ShowSessions => self.show_sessions(rights),
+            Inspection::ShowSessions => self.list_sessions(rights, self.sessions.all()),
             Inspection::ShowProcesses => self.show_processes(rights),
+            Inspection::ShowUsage => self.show_usage(rights).await?,
             Inspection::Kill(words) => return self.kill(rights, words).await.map(|()| None),
         }))
     }
@@ -73,8 +83,7 @@ impl Gateway {
         )
     }
 
-    fn show_sessions(&self, rights: &Rights) -> Listing {
-        let mut sessions = self.sessions.all();
+    pub fn list_sessions(&self, rights: &Rights, mut sessions: Vec<Arc<Session>>) -> Listing {
         sessions.retain(|session| owns(rights, session));
         sessions.sort_by_key(|session| session.terms.opened);
         let sessions = sessions.into_iter().map(|session| {
@@ -99,6 +108,8 @@ impl Gateway {
         let own = self.operations().into_iter().filter(|operation| owns(rights, &operation.session));
         let mut processes: Vec<_> = own.filter_map(|operation| operation.as_process()).collect();
         processes.sort_by_key(|process| std::cmp::Reverse(process.elapsed));
+        let sights: HashMap<_, _> = self.sights().filter_map(|(id, sight)| Some((id?, sight))).collect();
+        let of_sight = |process: &Process, cell: fn(&Sight) -> Cell| sights.get(&process.id).map_or(Cell::Null, cell);
         list(
             processes,
             &[
@@ -111,8 +122,53 @@ impl Gateway {
                 ("seconds", NUMBER, &|process| seconds(process.elapsed)),
                 ("rows_read", NUMBER, &|process| process.rows_read.map_or(Cell::Null, number)),
                 ("statement", TEXT, &|process| text(&process.statement)),
+                ("resource_group", TEXT, &|process| of_sight(process, |sight| text(&sight.group))),
+                ("queue_state", TEXT, &|process| of_sight(process, |sight| text(in_queue(sight).0))),
+                ("queue_place", NUMBER, &|process| {
+                    of_sight(process, |sight| in_queue(sight).1.map_or(Cell::Null, number))
+                }),
+                ("memory_bytes", NUMBER, &|process| of_sight(process, |sight| number(sight.usage.memory))),
+                ("peak_memory_bytes", NUMBER, &|process| of_sight(process, |sight| number(sight.usage.peak_memory))),
+                ("cpu_millis", NUMBER, &|process| of_sight(process, |sight| number(sight.usage.cpu.as_millis()))),
             ],
         )
+    }
+
+    /// An admin sees every group. Another user sees those in which they have a statement, with only their own counted.
+    async fn show_usage(&self, rights: &Rights) -> Result<Listing> {
+        let is_own = |id: Option<Uuid>| {
+            id.and_then(|id| self.operation_by_id(id)).is_some_and(|operation| owns(rights, &operation.session))
+        };
+        let groups = self.jobs.metastore.snapshot().await?.groups().await?.all;
+        let sights: Vec<_> = self.sights().filter(|(id, _)| rights.is_admin() || is_own(*id)).collect();
+        let rows = groups.into_iter().map(|group| {
+            let own: Vec<_> =
+                sights.iter().map(|(_, sight)| sight).filter(|sight| sight.group_id == group.id).collect();
+            (group, own)
+        });
+        let count = |own: &[&Sight], state| number(own.iter().filter(|sight| in_queue(sight).0 == state).count());
+        let sum = |own: &[&Sight], part: fn(&Sight) -> u64| number(own.iter().copied().map(part).sum::<u64>());
+        let limit = |group: &Group| (self.pool.desk.limits.memory as f64 * group.mem_limit) as u64;
+        Ok(list(
+            rows.filter(|(_, own)| rights.is_admin() || !own.is_empty()),
+            &[
+                ("name", TEXT, &|(group, _)| text(&group.name)),
+                ("id", NUMBER, &|(group, _)| number(group.id)),
+                ("running", NUMBER, &|(_, own)| count(own, "running")),
+                ("queued", NUMBER, &|(_, own)| count(own, "queued")),
+                ("suspended", NUMBER, &|(_, own)| count(own, "suspended")),
+                ("parked", NUMBER, &|(_, own)| count(own, "parked")),
+                ("cpu_percent", NUMBER, &|(_, own)| sum(own, |sight| (sight.usage.cores * 100.0).round() as u64)),
+                ("memory_bytes", NUMBER, &|(_, own)| sum(own, |sight| sight.usage.memory)),
+                ("granted_bytes", NUMBER, &|(_, own)| sum(own, |sight| sight.granted)),
+                ("memory_limit_bytes", NUMBER, &|(group, _)| number(limit(group))),
+            ],
+        ))
+    }
+
+    /// All that is in the queue, each with its operation's id. A job has none.
+    fn sights(&self) -> impl Iterator<Item = (Option<Uuid>, Sight)> {
+        self.pool.desk.sights().into_iter().map(|sight| (Uuid::from_slice(&sight.operation).ok(), sight))
     }
 
     async fn kill(&self, rights: &Rights, words: &[String]) -> Result<()> {
@@ -160,6 +216,17 @@ impl Gateway {
 
 fn owns(rights: &Rights, session: &Session) -> bool {
     rights.owns(&[&session.terms.owner.user.0])
+}
+
+/// Its state, and its place if it waits.
+fn in_queue(sight: &Sight) -> (&'static str, Option<usize>) {
+    match (sight.standing.stage, sight.standing.verdict) {
+        (Stage::Queued(wait), _) => ("queued", Some(wait.place)),
+        (_, Verdict::Suspended(wait)) => ("suspended", Some(wait.place)),
+        (Stage::Running, _) => ("running", None),
+        (Stage::Parked, _) => ("parked", None),
+        (Stage::Arriving | Stage::TurnedAway(_) | Stage::Lost, _) => ("queued", None),
+    }
 }
 
 fn list<T>(items: impl IntoIterator<Item = T>, columns: &[Column<'_, T>]) -> Listing {

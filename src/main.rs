@@ -5,16 +5,20 @@ mod auth;
 mod cli;
 mod command;
 mod config;
+mod console;
 mod discovery;
 mod drain;
 mod error;
 mod foreign;
 mod gateway;
+mod history;
 mod inspect;
 mod jobs;
+mod monitor;
 mod operation;
 mod pool;
 mod rest;
+mod rows;
 mod secrets;
 mod service;
 mod session;
@@ -22,7 +26,7 @@ mod target;
 mod transport;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: skep_heap::Allocator = skep_heap::Allocator;
 
 fn main() -> std::process::ExitCode {
     cli::run()

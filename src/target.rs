@@ -67,6 +67,8 @@ pub struct Opened {
     pub connection: Connection,
     pub session: TSessionHandle,
     pub protocol: TProtocolVersion,
+    /// What the server says of itself.
+    pub configuration: BTreeMap<String, String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -159,7 +161,8 @@ impl Endpoint {
         let reply = connection.call(request).await.map_err(|cause| self.failed(cause))?;
         let session = reply.session_handle.filter(|_| reply.status.is_success());
         let session = session.ok_or_else(|| Error::Refused(reply.status.into()))?;
-        Ok(Opened { endpoint: self, connection, session, protocol: reply.server_protocol_version })
+        let configuration = reply.configuration.unwrap_or_default();
+        Ok(Opened { endpoint: self, connection, session, protocol: reply.server_protocol_version, configuration })
     }
 
     fn failed(&self, cause: skep_idl::Error) -> Error {

@@ -5,6 +5,7 @@ mod columns;
 mod frame;
 mod message;
 mod method;
+pub mod result_format;
 mod scanner;
 pub mod secrets;
 pub mod settings;
@@ -35,6 +36,9 @@ pub const LOG_FETCH_TYPE: i16 = 1;
 
 /// In bytes, after variables are expanded.
 pub const MAX_STATEMENT_SIZE: usize = 8 << 20;
+
+/// A statement that takes this long is in the server's log at the level info, as one is that does not succeed.
+pub const SLOW_STATEMENT: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// The prefix that marks a variable among a session's settings.
 pub const VARIABLE_PREFIX: &str = "hivevar:";

@@ -65,7 +65,14 @@ impl Message {
         let (mut payload, mut link) = (Bytes::new(), None);
         while let Some((field, value)) = next_field(&mut bytes)? {
             match (field.field_type, field.id) {
-                (TType::Struct, Some(LINK_FIELD)) => link = Some(value),
+                (TType::Struct, Some(LINK_FIELD)) => {
+                    link = Some(value);
+                    // A worker's page comes last, so its end is found without walking over each of its values.
+                    if let (TMessageType::Reply, [STRUCT, 0, 0, reply @ .., STOP]) = (header.message_type, &bytes[..]) {
+                        payload = bytes.slice_ref(reply);
+                        break;
+                    }
+                }
                 (TType::Struct, Some(id)) if id == payload_field => payload = value,
                 _ => {}
             }
@@ -85,7 +92,7 @@ impl Message {
                 TMessageType::Reply => REPLY_FIELD,
                 TMessageType::Exception => return out.extend_from_slice(&self.payload),
             };
-            for (id, value) in [(payload_field, Some(&self.payload)), (LINK_FIELD, self.link.as_ref())] {
+            for (id, value) in [(LINK_FIELD, self.link.as_ref()), (payload_field, Some(&self.payload))] {
                 if let Some(value) = value {
                     out.push(STRUCT);
                     out.extend(id.to_be_bytes());

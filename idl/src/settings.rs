@@ -10,6 +10,15 @@ pub const SUBSTITUTE: &str = "hive.variable.substitute";
 /// Hive's name for [`TIME_ZONE`].
 pub const HIVE_TIME_ZONE: &str = "hive.local.time.zone";
 
+/// Where queries run: `local`, `cluster` or `auto`.
+pub const EXECUTION: &str = "skep.execution";
+
+/// The group in which a session's statements run. If it is empty, the classifiers choose.
+pub const RESOURCE_GROUP: &str = "resource_group";
+
+/// With it, GetFunctions gives each function's usage as its SPECIFIC_NAME.
+pub const FUNCTION_USAGE: &str = "skep.functions.usage";
+
 pub const DYNAMIC_OVERWRITE: &str = "dynamic_overwrite";
 pub const INSERT_STRICT: &str = "enable_insert_strict";
 pub const VIEW_REWRITE: &str = "enable_materialized_view_rewrite";
@@ -17,14 +26,16 @@ pub const VIEW_REWRITE: &str = "enable_materialized_view_rewrite";
 /// StarRocks's settings that are true or false. Their names may be in any case.
 pub const FLAGS: [&str; 3] = [DYNAMIC_OVERWRITE, INSERT_STRICT, VIEW_REWRITE];
 
-const DEFAULTS: [(&str, &str); 8] = [
+const DEFAULTS: [(&str, &str); 10] = [
     (DYNAMIC_OVERWRITE, "false"),
     (INSERT_STRICT, "true"),
     (VIEW_REWRITE, "true"),
     ("hive.execution.engine", "skep"),
     ("hive.server2.in.place.progress", "true"),
     (SUBSTITUTE, "true"),
+    (RESOURCE_GROUP, ""),
     ("skep.engine", "native"),
+    (EXECUTION, "auto"),
     (TIME_ZONE, "UTC"),
 ];
 
@@ -53,6 +64,8 @@ pub fn defaults<'a>() -> impl Iterator<Item = (&'a str, &'a str)> {
 pub fn canonical(key: &str) -> &str {
     match key.strip_prefix("hiveconf:").unwrap_or(key) {
         HIVE_TIME_ZONE => TIME_ZONE,
-        other => FLAGS.into_iter().find(|flag| flag.eq_ignore_ascii_case(other)).unwrap_or(other),
+        other => {
+            FLAGS.into_iter().chain([RESOURCE_GROUP]).find(|name| name.eq_ignore_ascii_case(other)).unwrap_or(other)
+        }
     }
 }

@@ -71,6 +71,8 @@ impl Report {
             modified_rows: None,
             all_fetched: false,
             result_rows: None,
+            usage: None,
+            plan: None,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod file;
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -160,18 +161,18 @@ fn id<S: Serializer>(id: &Option<Uuid>, serializer: S) -> Result<S::Ok, S::Error
 }
 
 fn field<S: Serializer>(value: &Option<&str>, serializer: S) -> Result<S::Ok, S::Error> {
-    shortened(value.unwrap_or_default(), MAX_FIELD_LENGTH, serializer)
+    serializer.serialize_str(&shortened(value.unwrap_or_default(), MAX_FIELD_LENGTH))
 }
 
 fn text<S: Serializer>(value: &Option<&str>, serializer: S) -> Result<S::Ok, S::Error> {
-    shortened(value.unwrap_or_default(), MAX_TEXT_LENGTH, serializer)
+    serializer.serialize_str(&shortened(value.unwrap_or_default(), MAX_TEXT_LENGTH))
 }
 
 /// Keeps both ends, as the tables of a long statement are often named last.
-fn shortened<S: Serializer>(text: &str, limit: usize, serializer: S) -> Result<S::Ok, S::Error> {
+pub fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
-        return serializer.serialize_str(text);
+        return text.into();
     }
     let (cut, resumed) = (text.floor_char_boundary(limit / 4 * 3), text.ceil_char_boundary(text.len() - limit / 4));
-    serializer.collect_str(&format_args!("{} [{} bytes left out] {}", &text[..cut], resumed - cut, &text[resumed..]))
+    format!("{} [{} bytes left out] {}", &text[..cut], resumed - cut, &text[resumed..]).into()
 }

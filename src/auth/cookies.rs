@@ -13,6 +13,11 @@ const NAME: &str = "hive.server2.auth";
 
 pub struct Cookies(Signer);
 
+/// The value of a `Set-Cookie` header that has a browser forget its login.
+pub fn expired_cookie() -> String {
+    Cookie::build(NAME).path("/").removal().to_string()
+}
+
 impl Cookies {
     pub fn new(deployment_key: &str) -> Self {
         Self(Signer::new(NAME, deployment_key.as_bytes()))

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use skep_metastore::SessionStore;
 
 use self::cookies::Cookies;
+pub use self::cookies::expired_cookie;
 use self::methods::Methods;
 use self::throttle::Throttle;
 use crate::audit::Audit;

@@ -34,7 +34,7 @@ pub fn run(command: Command) -> Result<()> {
 #[cfg(feature = "engine")]
 fn check(config: &crate::config::Config) -> Result<()> {
     super::settings::require_catalog(config)?;
-    let setup = crate::pool::setup(config, &config.data_dir, None);
+    let setup = crate::pool::setup(config, None, None);
     match skep_worker::check(&setup, &mut std::io::stdout())? {
         0 => Ok(()),
         damaged => Err(format!("corrupt files or catalog entries: {damaged}").into()),

@@ -2,6 +2,10 @@
 
 mod access;
 mod admin;
+#[cfg(feature = "engine")]
+mod cluster;
+mod completions;
+mod logging;
 mod serve;
 mod settings;
 mod sql;
@@ -16,10 +20,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
+use self::logging::start_logging;
 use crate::config::Config;
 
 /// Whatever went wrong is only printed.
@@ -38,6 +40,12 @@ enum Command {
     /// Run a job worker, for loads, syncs and refreshes, with the settings of a deployment
     #[cfg(feature = "engine")]
     Builder(workers::BuilderOptions),
+    /// Run a cluster's scheduler, for the queries and loads that need more than one host
+    #[cfg(feature = "engine")]
+    Scheduler(cluster::SchedulerOptions),
+    /// Run tasks for a cluster's scheduler
+    #[cfg(feature = "engine")]
+    Executor(cluster::ExecutorOptions),
     /// Manage the users who log in with a password that Skep keeps. Gateways may be running or not
     #[command(subcommand)]
     User(user::Command),
@@ -46,6 +54,8 @@ enum Command {
     Admin(admin::Command),
     /// Print every server setting with its default, as a configuration file
     Config,
+    /// Print the script with which a shell completes Skep's commands and options
+    Completions { shell: clap_complete::Shell },
     /// A worker process. Only a gateway starts one
     #[cfg(feature = "engine")]
     #[command(hide = true)]
@@ -62,10 +72,15 @@ pub fn run() -> ExitCode {
         Command::Sync(options) => return sync::run(options),
         #[cfg(feature = "engine")]
         Command::Builder(options) => workers::builder(options),
+        #[cfg(feature = "engine")]
+        Command::Scheduler(options) => cluster::scheduler(options),
+        #[cfg(feature = "engine")]
+        Command::Executor(options) => cluster::executor(options),
         Command::User(command) => user::run(command),
         Command::Admin(command) => admin::run(command),
         Command::Supervise(options) => supervise::run(options),
         Command::Config => std::io::stdout().write_all(Config::sample().as_bytes()).map_err(Into::into),
+        Command::Completions { shell } => completions::run(shell),
         // The gateway reads one line from a worker, and reports it.
         #[cfg(feature = "engine")]
         Command::Worker => workers::worker().inspect_err(|error| println!("{error}")),
@@ -75,13 +90,6 @@ pub fn run() -> ExitCode {
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
-}
-
-fn start_logging(level: LevelFilter) {
-    // The ZooKeeper client reports each try to connect. `discovery` reports what comes of them.
-    let targets = Targets::new().with_default(level).with_target("zookeeper_client", LevelFilter::OFF);
-    let output = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
-    tracing_subscriber::registry().with(output).with(targets.with_target("sqlx", level.min(LevelFilter::WARN))).init();
 }
 
 /// Each connection and each open partition takes a descriptor, and the usual soft limit is 1,024. Workers inherit this.

@@ -42,7 +42,7 @@ pub struct Options {
 pub fn run(options: Options) -> Result<()> {
     let flags = [("server.bind", options.bind), ("server.port", options.port), ("zookeeper.hosts", options.zookeeper)];
     let config = options.settings.load(flags)?;
-    start_logging(config.log_level);
+    start_logging(config.log_level, config.log_format, "gateway");
     allow_many_files();
     check_exposure(&config)?;
     let keys = Keys::load(&config)?;
@@ -98,10 +98,10 @@ async fn serve(config: Arc<Config>, keys: Keys, demo: bool) -> Result<()> {
     let address = listener.local_addr()?;
     let registration = Registration::new(&config, address)?;
     let welcome = welcome(&config, address, keys.principal(), demo);
-    let gateway = Arc::new(Gateway::start(config, demo).await?);
+    let gateway = Arc::new(Gateway::start(config, address, demo).await?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let listening = tokio::spawn(transport::serve(listener, keys, Arc::clone(&gateway)));
-    let registered = registration.map(|node| tokio::spawn(node.keep(gateway.drain.clone())));
+    let registered = registration.map(|node| tokio::spawn(node.keep(gateway.drain.clone(), gateway.directory.clone())));
     // A closed standard output is no reason not to serve.
     let _ = io::stdout().write_all(welcome.as_bytes());
 
@@ -122,7 +122,7 @@ async fn serve(config: Arc<Config>, keys: Keys, demo: bool) -> Result<()> {
     Ok(())
 }
 
-fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
@@ -147,5 +147,7 @@ fn welcome(config: &Config, mut address: SocketAddr, principal: Option<&str>, de
         commands.push(format!("JWT=TOKEN beeline -u '{url};transportMode=http;httpPath=cliservice;auth=jwt'"));
     }
     let commands: String = commands.iter().map(|command| format!("    {command}{query}\n")).collect();
-    format!("Skep is ready at {}\n\n{commands}\n", with_ticket.unwrap_or(url))
+    let scheme = if config.tls.certificate.is_some() { "https" } else { "http" };
+    let url = with_ticket.unwrap_or(url);
+    format!("Skep is ready at {url}\n\n{commands}\nIts console is at {scheme}://{address}/\n\n")
 }

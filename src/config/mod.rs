@@ -1,7 +1,12 @@
 //! The server's settings. Each is declared once, and `conf/skep.toml` is printed from these declarations.
 
+mod cluster;
 mod logins;
+mod monitoring;
 mod port;
+mod queue;
+mod rest;
+mod spill;
 mod tenants;
 mod values;
 
@@ -19,9 +24,15 @@ use skep_metastore::jobs::Limits;
 use skep_metastore::rights::Policy;
 use toml::{Table, Value};
 use tracing::level_filters::LevelFilter;
+use url::Host;
 
+pub use self::cluster::{Cluster, SchedulerAddress};
 pub use self::logins::{Auth, Jwt, Ldap};
+pub use self::monitoring::{History, LogFormat};
 pub use self::port::{Kerberos, Tls};
+pub use self::queue::Queue;
+pub use self::rest::Rest;
+pub use self::spill::Spill;
 pub use self::tenants::{Proxy, Tenants};
 use self::values::{Auto, Setting};
 use crate::discovery::Login;
@@ -62,16 +73,23 @@ macro_rules! settings {
 use settings;
 
 settings! {
-    Config [auth: Auth, ldap: Ldap, jwt: Jwt, kerberos: Kerberos, tls: Tls, tenants: Tenants, source: Source]
+    Config [
+        queue: Queue, spill: Spill, cluster: Cluster, history: History, rest: Rest,
+        auth: Auth, ldap: Ldap, jwt: Jwt, kerberos: Kerberos, tls: Tls, tenants: Tenants, source: Source
+    ]
 
     /// The address to listen on. Beyond loopback, it needs auth.methods or auth.trust_network.
     "server.bind" bind: IpAddr = "127.0.0.1",
     /// The one port for SASL, bare Thrift and HTTP. 0 picks a free one.
     "server.port" port: u16 = 10000,
+    /// Further names by which HTTP clients call this server, such as a reverse proxy's. With any, others are refused.
+    "server.allowed_hosts" allowed_hosts: Vec<Host> = "",
     /// The folder for the catalog, managed tables and temporary files. Several gateways may share it.
     "server.data_dir" data_dir: PathBuf = "skep-data",
     /// How much goes to standard error: off, error, warn, info or debug.
     "server.log_level" log_level: LevelFilter = "info",
+    /// The form of those lines: text, or json for one object on each.
+    "server.log_format" log_format: LogFormat = "text",
     /// Connections beyond this many are closed at once.
     "server.max_connections" max_connections: NonZeroU32 = 10000,
     /// The largest Thrift message that a client may send.
@@ -145,7 +163,7 @@ settings! {
 
     /// The folder or s3:// or hdfs:// URI for new warehouse tables. With none, their files are in the data folder.
     "warehouse.location" warehouse_location: Option<String> = "",
-    /// The memory for one worker's cache of decoded pages. "auto" is a quarter of worker.memory_limit, on top of it.
+    /// One worker's cache of decoded pages, also of Parquet files. "auto" is a quarter of worker.memory_limit, on top of it.
     "warehouse.cache_size" cache_size: Auto<ByteSize> = "auto",
     /// Whether workers compact tables in the background.
     "warehouse.compaction" compacts: bool = true,
@@ -400,6 +418,10 @@ fn read<T: Setting>(key: &'static str, value: &Value) -> Result<T, Error> {
         Some(key) => Error::InSection { key, cause },
         None => Error::Invalid { key, value: secrets::shown(key, &value.to_string()).to_owned(), cause },
     })
+}
+
+pub fn machine_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 #[cfg(test)]

@@ -10,7 +10,9 @@ use bytesize::ByteSize;
 use skep_idl::DEFAULT_DATABASE;
 use toml::Value;
 use tracing::level_filters::LevelFilter;
+use url::Host;
 
+use super::{LogFormat, SchedulerAddress};
 use crate::discovery::Login;
 use crate::pool::ShareLevel;
 use crate::target::Target;
@@ -41,7 +43,8 @@ macro_rules! read_by_parsing {
     };
 }
 
-read_by_parsing!(IpAddr, LevelFilter, NonZeroU16, NonZeroU32, PathBuf, ShareLevel, String, bool, u16);
+read_by_parsing!(IpAddr, LevelFilter, LogFormat, PathBuf, SchedulerAddress, ShareLevel, String);
+read_by_parsing!(NonZeroU16, NonZeroU32, bool, u16, u32);
 
 impl Setting for ByteSize {
     fn read(value: &Value) -> Result<Self, String> {
@@ -97,6 +100,13 @@ impl Setting for Target {
             Some(name) => Err(format!("leave the database {name} out of the URL; each session has its own")),
             None => Ok(target),
         }
+    }
+}
+
+impl Setting for Host {
+    fn read(value: &Value) -> Result<Self, String> {
+        let host = text(value).ok().filter(|name| !name.contains('*')).and_then(|name| Self::parse(&name).ok());
+        host.ok_or_else(|| "each must be a name or an address, with no scheme, port or wildcard".into())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Discovery through ZooKeeper, in HiveServer2's layout: one ephemeral node for each server, under a namespace.
 
+mod directory;
 mod registration;
 
 use std::time::Duration;
@@ -7,30 +8,56 @@ use std::time::Duration;
 use uuid::Uuid;
 use zookeeper_client::{Client, Connector, Error};
 
+pub use self::directory::Directory;
 pub use self::registration::{Login, Registration};
 
 const HOST_KEY: &str = "hive.server2.thrift.bind.host";
 const PORT_KEY: &str = "hive.server2.thrift.port";
 
+/// A registered server.
+pub struct Node {
+    name: String,
+    pub address: String,
+    /// In milliseconds since 1970.
+    pub created: i64,
+}
+
+impl Node {
+    pub fn version(&self) -> Option<&str> {
+        value_in(&self.name, "version")
+    }
+}
+
 /// The addresses of the registered servers, in a random order.
 pub async fn servers(hosts: &str, namespace: &str) -> Result<Vec<String>, Error> {
     let client = connector(Duration::from_secs(10)).with_fail_eagerly().connect(hosts).await?;
-    let parent = format!("/{}", namespace.trim_matches('/'));
-    let mut addresses = Vec::new();
-    for child in unless_absent(client.list_children(&parent).await)?.unwrap_or_default() {
-        let node = unless_absent(client.get_data(&format!("{parent}/{child}")).await)?;
-        addresses.extend(node.and_then(|(data, _)| address_in(&String::from_utf8_lossy(&data))));
-    }
+    let nodes = nodes(&client, &format!("/{}", namespace.trim_matches('/'))).await?;
+    let mut addresses: Vec<_> = nodes.into_iter().map(|node| node.address).collect();
     addresses.sort_by_cached_key(|_| Uuid::new_v4());
     Ok(addresses)
+}
+
+async fn nodes(client: &Client, parent: &str) -> Result<Vec<Node>, Error> {
+    let mut nodes = Vec::new();
+    for name in unless_absent(client.list_children(parent).await)?.unwrap_or_default() {
+        if let Some((data, stat)) = unless_absent(client.get_data(&format!("{parent}/{name}")).await)?
+            && let Some(address) = address_in(&String::from_utf8_lossy(&data))
+        {
+            nodes.push(Node { name, address, created: stat.ctime });
+        }
+    }
+    Ok(nodes)
 }
 
 fn address_in(data: &str) -> Option<String> {
     if !data.contains('=') {
         return data.contains(':').then(|| data.to_owned());
     }
-    let value = |key: &str| data.split(';').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='));
-    Some(format!("{}:{}", value(HOST_KEY)?, value(PORT_KEY)?))
+    Some(format!("{}:{}", value_in(data, HOST_KEY)?, value_in(data, PORT_KEY)?))
+}
+
+fn value_in<'a>(pairs: &'a str, key: &str) -> Option<&'a str> {
+    pairs.split(';').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))
 }
 
 /// Keeps to the requests that ZooKeeper 3.4 knows, which older Hadoop clusters run.

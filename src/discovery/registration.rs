@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, Error, Permission, SaslOptions};
 
-use super::{HOST_KEY, PORT_KEY, connector};
+use super::{Directory, HOST_KEY, PORT_KEY, connector};
 use crate::auth::Method;
-use crate::config::Config;
+use crate::config::{Config, machine_name};
 use crate::drain::Drain;
 
 const RETRY_DELAY: Duration = Duration::from_millis(500);
@@ -53,11 +53,11 @@ impl Registration {
     }
 
     /// Returns once a drain has begun and the node is gone. Deleting the node begins one.
-    pub async fn keep(self, drain: Drain) {
-        let mut registered = None;
+    pub async fn keep(self, drain: Drain, directory: Directory) {
         tokio::select! {
-            () = self.until_deleted(&mut registered) => drain.begin("its node in ZooKeeper was deleted"),
+            () = self.until_deleted(&directory) => drain.begin("its node in ZooKeeper was deleted"),
             () = drain.until_begun() => {
+                let registered = directory.0.lock().clone();
                 if let Some((client, node)) = registered {
                     let _ = tokio::time::timeout(DEREGISTER_TIMEOUT, client.delete(&node, None)).await;
                 }
@@ -65,20 +65,20 @@ impl Registration {
         }
     }
 
-    async fn until_deleted(&self, registered: &mut Option<(Client, String)>) {
+    async fn until_deleted(&self, Directory(registered): &Directory) {
         let mut reported = None;
         loop {
             let outcome = match self.register().await {
-                Ok(new) => {
-                    let (client, node) = registered.insert(new);
+                Ok((client, node)) => {
+                    *registered.lock() = Some((client.clone(), node.clone()));
                     tracing::info!("Registered in ZooKeeper as {node}");
                     reported = None;
-                    watch(client, node).await
+                    watch(&client, &node).await
                 }
                 Err(error) => Err(error),
             };
             let Err(error) = outcome else { return };
-            *registered = None;
+            *registered.lock() = None;
             if reported.as_ref() != Some(&error) {
                 tracing::warn!("Not registered in ZooKeeper at {}: {error}. Serving, and trying again", self.hosts);
             }
@@ -158,7 +158,7 @@ async fn watch(client: &Client, node: &str) -> Result<(), Error> {
 fn advertised_host(config: &Config, listening: IpAddr) -> Result<String, String> {
     let host = match &config.advertised_host.0 {
         Some(host) => host.clone(),
-        None if listening.is_unspecified() => rustix::system::uname().nodename().to_string_lossy().into_owned(),
+        None if listening.is_unspecified() => machine_name(),
         None => listening.to_string(),
     };
     // Drivers split the node's name and data at colons, so an IPv6 address cannot be written there.

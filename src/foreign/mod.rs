@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use skep_idl::link::{Entry, SessionChange, SessionState};
-use skep_idl::{DEFAULT_DATABASE, FETCH_SIZE_KEY, VARIABLE_PREFIX};
+use skep_idl::{DEFAULT_DATABASE, FETCH_SIZE_KEY, VARIABLE_PREFIX, result_format};
 
 pub use self::guard::concerns_an_account;
 pub use self::remote::Remote;
@@ -166,7 +166,8 @@ impl Attachment {
             }
             Command::Reset { key: None } => {
                 self.sent.lock().settings.clear();
-                let keys = before.settings.keys().filter(|key| self.takes(key) && !key.starts_with(VARIABLE_PREFIX));
+                let is_reset = |key: &str| self.takes(key) || result_format::KEYS.contains(&key);
+                let keys = before.settings.keys().filter(|key| is_reset(key) && !key.starts_with(VARIABLE_PREFIX));
                 keys.map(removal).collect()
             }
             _ => Vec::new(),
@@ -188,7 +189,7 @@ impl Attachment {
     }
 
     fn takes(&self, key: &str) -> bool {
-        !self.choice.kind.is_chosen_by(key) && key != FETCH_SIZE_KEY
+        !self.choice.kind.is_chosen_by(key) && key != FETCH_SIZE_KEY && !result_format::KEYS.contains(&key)
     }
 
     /// Hive takes the text as it stands. Spark needs quotes around all but plain keys, and around a semicolon.

@@ -37,7 +37,7 @@ impl Remote {
             target.configuration.insert(PROXY_USER_KEY.into(), user.0.clone());
         }
         let opened = target.open(target.user.as_ref().unwrap_or(&user.0), protocol).await.map_err(unreachable)?;
-        let Opened { endpoint, connection, session, protocol: agreed } = opened;
+        let Opened { endpoint, connection, session, protocol: agreed, .. } = opened;
         let remote =
             Self { handle: session, endpoint, patience, opener: Mutex::new(Some(connection)), idle: Mutex::default() };
         if agreed < protocol.min(TProtocolVersion::HIVE_CLI_SERVICE_PROTOCOL_V6) {

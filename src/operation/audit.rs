@@ -3,14 +3,16 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 
-use skep_idl::tcli::{TExecuteStatementReq, TOperationState, TStatus};
+use skep_idl::tcli::{TExecuteStatementReq, TStatus};
 use skep_idl::{Method, decode};
 use tokio::task::block_in_place;
 
 use super::Operation;
+use super::record::Ending;
 use crate::audit::{Entry, Event, Outcome};
 use crate::command::Command;
 use crate::error::DENIED_STATE;
+use crate::history::State;
 use crate::pool::NATIVE;
 use crate::secrets::Masked;
 
@@ -27,21 +29,16 @@ impl Operation {
             .map_or_else(|| self.request.method.name().to_owned(), |request| request.statement)
     }
 
-    /// Worked out only when it is needed, which it is not for most statements while the audit log is off.
+    /// Worked out only when it is needed. While the audit log is off, that is after most statements have ended.
     pub(super) fn masked(&self) -> &Masked {
         self.masked.get().unwrap_or_else(|| {
             self.read_text(|sql| {
                 // The gateway's own statements take no variables.
-                let expands = self.is_watched() && !matches!(self.request.command, Command::Inspect(_));
+                let expands = !matches!(self.request.command, Command::Inspect(_));
                 let mask = if expands { Masked::expanded } else { Masked::as_written };
                 self.masked.get_or_init(|| mask(sql, &self.session_state.settings))
             })
         })
-    }
-
-    /// With no logins and no audit log, the gateway has no need to know what a statement's variables make of it.
-    fn is_watched(&self) -> bool {
-        self.gateway.config.auth.is_on() || self.gateway.audit.is_on()
     }
 
     /// If that could take long, the runtime first moves this thread's other tasks to another.
@@ -56,7 +53,7 @@ impl Operation {
     }
 
     /// Clients log their errors, and Hue keeps them.
-    pub(super) fn without_secrets(&self, mut failure: TStatus) -> TStatus {
+    pub fn without_secrets(&self, mut failure: TStatus) -> TStatus {
         let secrets = &self.masked().secrets;
         failure.error_message = failure.error_message.map(|text| secrets.scrub(&text));
         for line in failure.info_messages.iter_mut().flatten() {
@@ -68,27 +65,21 @@ impl Operation {
 
     /// Writes the operation's one line, if it has ended.
     pub(super) fn audit(&self) {
-        if self.gateway.audit.is_on() && self.known.borrow().has_ended {
-            self.audit_as_it_stands();
-        }
-    }
-
-    pub fn audit_as_it_stands(&self) {
-        if !self.gateway.audit.is_on() || self.is_audited.swap(true, SeqCst) {
+        if !self.gateway.audit.is_on() || self.is_active() || self.is_audited.swap(true, SeqCst) {
             return;
         }
-        let (Masked { text, secrets, hidden, uses_secret }, known) = (self.masked(), self.known.borrow());
-        let outcome = match (known.state, &known.failure) {
-            (_, None) if known.has_ended => Outcome::Ok,
-            (_, None) | (TOperationState::CLOSED_STATE, _) => Outcome::Closed,
-            (TOperationState::CANCELED_STATE, _) => Outcome::Cancelled,
-            (TOperationState::TIMEDOUT_STATE, _) => Outcome::TimedOut,
-            (_, Some(failure)) if failure.sql_state.as_deref() == Some(DENIED_STATE) => Outcome::Denied,
-            (_, Some(_)) => Outcome::Failed,
+        let (masked, known) = (self.masked(), self.known.borrow());
+        let Some(Ending { state, failure, .. }) = &known.ending else { return };
+        let failure = failure.as_ref().filter(|_| *state == State::Failed);
+        let outcome = match state {
+            State::Finished => Outcome::Ok,
+            State::Cancelled => Outcome::Cancelled,
+            State::TimedOut => Outcome::TimedOut,
+            _ if failure.is_some_and(|failure| failure.sql_state.as_deref() == Some(DENIED_STATE)) => Outcome::Denied,
+            State::Failed => Outcome::Failed,
+            _ => Outcome::Closed,
         };
-        // A secret that stands outside quotes is taken for a name, and the statement fails over it.
-        let scrubbed = (*uses_secret && matches!(outcome, Outcome::Failed)).then(|| secrets.scrub(text));
-        let failure = known.failure.as_ref().filter(|_| known.state == TOperationState::ERROR_STATE);
+        let text = masked.text_after(matches!(outcome, Outcome::Failed));
         self.gateway.audit.record(Entry {
             event: if self.request.method == Method::ExecuteStatement { Event::Statement } else { Event::Metadata },
             outcome,
@@ -99,8 +90,8 @@ impl Operation {
             operation: Some(self.id),
             engine: Some(known.foreign_engine.as_deref().unwrap_or(NATIVE)),
             database: Some(&self.session_state.database),
-            text: Some(scrubbed.as_ref().unwrap_or(text)),
-            error: failure.map(|failure| hidden.scrub(failure.message())).as_deref(),
+            text: Some(&text),
+            error: failure.map(|failure| masked.hidden.scrub(failure.message())).as_deref(),
             duration_ms: Some(self.started.elapsed().as_millis()),
             rows: known.modified_rows.or(known.result_rows),
             ..Entry::default()

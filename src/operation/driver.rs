@@ -15,6 +15,10 @@ const MAX_ATTEMPTS: usize = 3;
 impl Operation {
     /// Returns once it is known whether there will be rows. A task follows the operation from there.
     pub async fn start(self: &Arc<Self>) {
+        if self.request.is_listed {
+            let (user, session) = (self.session.terms.owner.user.0.as_str(), self.session.id);
+            tracing::debug!(query = %self.id, %session, user, "A statement has started");
+        }
         let operation = Arc::clone(self);
         match self.route() {
             Ok(Route::Foreign(choice)) => {
@@ -64,6 +68,13 @@ impl Operation {
         }
     }
 
+    /// Nothing follows a result that streams, so this asks for its latest report.
+    pub async fn catch_up(&self) {
+        if self.known.borrow().is_streaming() {
+            let _ = self.poll().await;
+        }
+    }
+
     /// Returns the operation's state at its site.
     pub(super) async fn poll(&self) -> Result<TOperationState> {
         Ok(self.absorb(self.site()?.poll().await?).await)
@@ -99,7 +110,10 @@ impl Operation {
     async fn submit(&self, route: &Route) -> Result<TOperationState> {
         self.known.send_modify(|known| known.attempts += 1);
         let (placement, report) = self.place(route).await?;
-        self.known.send_modify(|known| known.placement = (!known.is_stopped()).then_some(placement));
+        self.known.send_modify(|known| {
+            known.engine = placement.lease.as_ref().map(|lease| lease.id);
+            known.placement = (!known.is_stopped()).then_some(placement);
+        });
         Ok(self.absorb(report).await)
     }
 

@@ -73,10 +73,7 @@ impl Operation {
 
     /// Succeeds in every state: impyla fetches the log before each close, and raises if it cannot.
     async fn fetch_log(&self, rewinds: bool, max_lines: usize) -> Bytes {
-        // Nothing follows a result that streams, so ask for its latest lines.
-        if matches!(&*self.known.borrow(), known if known.state.is_terminal() && !known.has_ended) {
-            let _ = self.poll().await;
-        }
+        self.catch_up().await;
         let (mut lines, mut first, mut has_more) = (Vec::new(), 0, false);
         self.known.send_if_modified(|known| {
             first = if rewinds { 0 } else { known.log_cursor };

@@ -3,34 +3,38 @@
 mod audit;
 mod driver;
 mod fetch;
+mod known;
+mod record;
 mod site;
 mod status;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
-use skep_idl::Method;
-use skep_idl::link::{Progress, Report, SessionState, WholeResult};
-use skep_idl::tcli::{THandleIdentifier, TOperationHandle, TOperationState, TOperationType, TStatus, TTableSchema};
+use skep_idl::link::{ArrowFormat, Report, SessionState};
+use skep_idl::tcli::{
+    THandleIdentifier, TOperationHandle, TOperationState, TOperationType, TProtocolVersion, TStatus, TTableSchema,
+};
+use skep_idl::{Method, result_format};
 use subtle::ConstantTimeEq;
 use tokio::sync::{OnceCell, watch};
 use uuid::Uuid;
 
 use self::fetch::Cursor;
-use self::site::Placement;
+use self::known::Known;
+pub use self::status::Process;
 use crate::command::Command;
 use crate::error::{Error, Result};
 use crate::gateway::Gateway;
-use crate::pool::Lease;
 use crate::secrets::Masked;
 use crate::session::{Activity, Caller, Session};
 
-/// The newest lines of an operation's log that are kept.
-const MAX_LOG_LINES: usize = 2000;
+/// Only a worker heeds it. The error is for a bad setting.
+type WantedFormat = std::result::Result<Option<ArrowFormat>, String>;
 
 /// The call that starts an operation.
 pub struct Request {
@@ -41,15 +45,65 @@ pub struct Request {
     pub overlay: BTreeMap<String, String>,
     pub timeout: Option<Duration>,
     pub command: Command,
+    /// Whether it is among the queries that users see, and that the metrics count.
+    is_listed: bool,
+    /// Whether its pages go to a client as they are, so that the client may choose their format.
+    has_choice_of_format: bool,
 }
 
 impl Request {
     pub fn statement(sql: &str, payload: Bytes, overlay: BTreeMap<String, String>, timeout: Option<Duration>) -> Self {
-        Self { method: Method::ExecuteStatement, payload, overlay, timeout, command: Command::of(sql) }
+        Self {
+            method: Method::ExecuteStatement,
+            payload,
+            overlay,
+            timeout,
+            command: Command::of(sql),
+            is_listed: true,
+            has_choice_of_format: false,
+        }
     }
 
     pub fn metadata(method: Method, payload: Bytes) -> Self {
-        Self { method, payload, overlay: BTreeMap::new(), timeout: None, command: Command::Browse }
+        Self {
+            method,
+            payload,
+            overlay: BTreeMap::new(),
+            timeout: None,
+            command: Command::Browse,
+            is_listed: false,
+            has_choice_of_format: false,
+        }
+    }
+
+    /// For a statement that the gateway has made up itself.
+    pub fn unlisted(self) -> Self {
+        Self { is_listed: false, ..self }
+    }
+
+    /// For a statement that came by Thrift.
+    pub fn with_choice_of_format(self) -> Self {
+        Self { has_choice_of_format: true, ..self }
+    }
+
+    fn take_format(&mut self, session: &SessionState, protocol: TProtocolVersion) -> WantedFormat {
+        if !self.has_choice_of_format {
+            return Ok(None);
+        }
+        match result_format::take_choice(&mut self.overlay, &session.settings) {
+            // These are how a user finds and mends the setting.
+            Err(_)
+                if matches!(
+                    self.command,
+                    Command::Set { .. } | Command::Reset { .. } | Command::ShowSettings { .. }
+                ) =>
+            {
+                Ok(None)
+            }
+            // Arrow travels in a column, and older versions have none.
+            Ok(_) if protocol < TProtocolVersion::HIVE_CLI_SERVICE_PROTOCOL_V6 => Ok(None),
+            choice => choice,
+        }
     }
 }
 
@@ -58,6 +112,7 @@ pub struct Operation {
     secret: Uuid,
     pub session: Arc<Session>,
     pub activity: Activity,
+    this: Weak<Self>,
     gateway: Arc<Gateway>,
     request: Request,
     peer: IpAddr,
@@ -67,6 +122,7 @@ pub struct Operation {
     is_audited: AtomicBool,
     /// As it was at the start, so that a second run means the same as the first.
     session_state: SessionState,
+    wanted_format: WantedFormat,
     started: Instant,
     started_at: SystemTime,
     known: watch::Sender<Known>,
@@ -76,57 +132,14 @@ pub struct Operation {
     cursor: tokio::sync::Mutex<Cursor>,
 }
 
-/// What the reports from its site have said so far.
-struct Known {
-    state: TOperationState,
-    is_kind_known: bool,
-    has_result_set: bool,
-    writes: bool,
-    /// Whether the worker has stopped working on it.
-    has_ended: bool,
-    /// Whether the client has had all that there is: the last row, or else the outcome.
-    is_delivered: bool,
-    failure: Option<TStatus>,
-    took: Option<Duration>,
-    progress: Option<Progress>,
-    schema: Option<TTableSchema>,
-    whole_result: Option<WholeResult>,
-    modified_rows: Option<i64>,
-    /// As many as its engine has made so far.
-    result_rows: Option<i64>,
-    foreign_engine: Option<String>,
-    log: VecDeque<String>,
-    log_cursor: usize,
-    placement: Option<Placement>,
-    attempts: usize,
-}
-
 impl Operation {
-    pub fn new(gateway: Arc<Gateway>, caller: &Caller, session: Arc<Session>, mut request: Request) -> Self {
+    pub fn new(gateway: Arc<Gateway>, caller: &Caller, session: Arc<Session>, mut request: Request) -> Arc<Self> {
         let mut session_state = session.state();
+        let wanted_format = request.take_format(&session_state, session.terms.protocol);
         session_state.settings.append(&mut request.overlay);
-        let known = Known {
-            state: TOperationState::RUNNING_STATE,
-            is_kind_known: false,
-            has_result_set: false,
-            writes: false,
-            has_ended: false,
-            is_delivered: false,
-            failure: None,
-            took: None,
-            progress: None,
-            schema: None,
-            whole_result: None,
-            modified_rows: None,
-            result_rows: None,
-            foreign_engine: None,
-            log: VecDeque::new(),
-            log_cursor: 0,
-            placement: None,
-            attempts: 0,
-        };
-        Self {
+        Arc::new_cyclic(|this| Self {
             id: Uuid::new_v4(),
+            this: Weak::clone(this),
             secret: Uuid::new_v4(),
             peer: caller.peer,
             proxy: caller.proxy_for(&session.terms.owner.user.0).map(str::to_owned),
@@ -137,12 +150,13 @@ impl Operation {
             gateway,
             request,
             session_state,
+            wanted_format,
             started: Instant::now(),
             started_at: SystemTime::now(),
-            known: watch::Sender::new(known),
+            known: watch::Sender::new(Known::new()),
             changed: OnceCell::new(),
             cursor: tokio::sync::Mutex::default(),
-        }
+        })
     }
 
     pub fn handle(&self) -> TOperationHandle {
@@ -202,6 +216,12 @@ impl Operation {
         Ok(self.known.borrow().schema.clone().unwrap_or_else(|| TTableSchema::new(Vec::new())))
     }
 
+    /// That of its pages, once it has finished.
+    pub fn format(&self) -> Option<ArrowFormat> {
+        let known = self.known.borrow();
+        known.schema.as_ref().and(known.format.clone())
+    }
+
     pub fn close(&self) {
         self.stop(TOperationState::CLOSED_STATE, Error::InvalidOperation.into());
     }
@@ -241,7 +261,7 @@ impl Operation {
             }
         }
         let mut stop = None;
-        self.known.send_modify(|known| stop = known.absorb(report, self.started.elapsed()));
+        self.advance(|known| stop = known.absorb(report, self.started.elapsed()));
         if let Some((state, failure)) = stop {
             self.stop(state, failure);
         }
@@ -252,7 +272,7 @@ impl Operation {
     /// Ends the operation without success, unless it has ended so already, and lets go of its worker.
     fn stop(&self, state: TOperationState, failure: TStatus) {
         let failure = if state == TOperationState::ERROR_STATE { self.without_secrets(failure) } else { failure };
-        self.known.send_modify(|known| {
+        self.advance(|known| {
             if !known.is_stopped() {
                 (known.state, known.failure, known.has_ended) = (state, Some(failure), true);
                 known.took.get_or_insert(self.started.elapsed());
@@ -260,57 +280,5 @@ impl Operation {
             known.placement = None;
         });
         self.audit();
-    }
-}
-
-impl Known {
-    /// Returns the state and failure to stop with, if there are any.
-    fn absorb(&mut self, report: Report, elapsed: Duration) -> Option<(TOperationState, TStatus)> {
-        report.log.into_iter().for_each(|line| self.log(line));
-        (self.progress, self.result_rows) = (report.progress, self.result_rows.max(report.result_rows));
-        if self.is_stopped() {
-            return None;
-        }
-        (self.is_kind_known, self.writes) = (true, report.writes);
-        self.has_result_set |= report.has_result_set;
-        if !report.state.is_terminal() {
-            return None;
-        }
-        if report.state != TOperationState::FINISHED_STATE {
-            return report.failure.map(|failure| (report.state, failure));
-        }
-        if self.state != report.state {
-            (self.state, self.took, self.schema) = (report.state, Some(elapsed), report.schema);
-        } else if self.schema != report.schema {
-            let error = Error::WorkerEnded("and the statement gave other columns when it was run again".into());
-            return Some((TOperationState::ERROR_STATE, error.into()));
-        }
-        self.has_ended |= report.ended;
-        self.modified_rows = report.modified_rows;
-        self.whole_result = self.whole_result.take().or(report.whole_result);
-        self.placement.iter_mut().flat_map(|placement| &mut placement.lease).for_each(Lease::finish);
-        if self.schema.is_none() {
-            self.placement = None;
-        } else if report.all_fetched {
-            self.note_all_fetched();
-        }
-        None
-    }
-
-    fn note_all_fetched(&mut self) {
-        self.is_delivered = true;
-        self.placement.iter_mut().for_each(|placement| placement.lease = None);
-    }
-
-    fn is_stopped(&self) -> bool {
-        self.failure.is_some()
-    }
-
-    fn log(&mut self, line: String) {
-        if self.log.len() == MAX_LOG_LINES {
-            self.log.pop_front();
-            self.log_cursor = self.log_cursor.saturating_sub(1);
-        }
-        self.log.push_back(line);
     }
 }

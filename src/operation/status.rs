@@ -89,7 +89,7 @@ impl Operation {
         let is_off =
             self.session_state.settings.get(PROGRESS_SETTING).is_some_and(|value| value.eq_ignore_ascii_case("false"));
         let was_quick = known.took.is_some_and(|took| took < POLL_FOR_PROGRESS_BAR);
-        let Some(Progress { rows_read, bytes_read, rows_expected }) =
+        let Some(progress @ Progress { rows_read, bytes_read, rows_expected }) =
             known.progress.as_ref().filter(|_| !is_off && !was_quick)
         else {
             return TProgressUpdateResp::new(
@@ -102,8 +102,7 @@ impl Operation {
             );
         };
 
-        // The share of the input that has been read. Work remains after the last row, so it stops short of all.
-        let read = (*rows_read as f64 / (*rows_expected).max(1) as f64).min(0.99);
+        let read = share_read(progress);
         let (share, status, word) = match known.state {
             TOperationState::FINISHED_STATE => (1.0, TJobExecutionStatus::COMPLETE, "SUCCEEDED"),
             state if state.is_terminal() => (read, TJobExecutionStatus::COMPLETE, "STOPPED"),
@@ -116,6 +115,11 @@ impl Operation {
             .map(str::to_owned);
         TProgressUpdateResp::new(header.into(), vec![row.into()], share.into(), status, "INPUT READ".into(), start)
     }
+}
+
+/// Of the input. Work remains after the last row, so it stops short of all.
+pub(super) fn share_read(progress: &Progress) -> f64 {
+    (progress.rows_read as f64 / progress.rows_expected.max(1) as f64).min(0.99)
 }
 
 /// At most five characters, such as `6.0M`.

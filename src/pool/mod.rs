@@ -16,7 +16,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use skep_idl::link::Setup;
+use skep_queue::Desk;
 use tempfile::TempDir;
+use tokio::net::UnixListener;
 use uuid::Uuid;
 
 pub use self::choice::{Choice, Kind, NATIVE, SPARK, ShareLevel, Tenant};
@@ -24,6 +26,8 @@ pub use self::engine::{Door, Engine, Life, own_program, until_unhealthy};
 pub use self::lease::Lease;
 pub use self::members::Member;
 use self::members::Members;
+pub use self::worker::allocator_options;
+#[cfg(feature = "engine")]
 pub use self::worker::setup;
 use crate::config::Config;
 use crate::error::{Error, Result};
@@ -33,7 +37,9 @@ pub type Log<'a> = dyn Fn(String) + Sync + 'a;
 
 pub struct Pool {
     config: Arc<Config>,
-    /// Holds the workers' sockets, where no other account can reach them.
+    /// The queue of all workers' statements.
+    pub desk: Arc<Desk>,
+    /// Holds the desk's socket and the workers', where no other account can reach them.
     sockets: TempDir,
     members: Mutex<Members>,
 }
@@ -48,11 +54,19 @@ impl Pool {
     pub async fn start(config: Arc<Config>, create_demo: bool) -> Result<Self> {
         let private = std::fs::Permissions::from_mode(0o700);
         let sockets = tempfile::Builder::new().prefix("skep-").permissions(private).tempdir().map_err(unavailable)?;
-        let setup = Setup { create_demo, ..worker::setup(&config, sockets.path(), None) };
+        let desk = Desk::new(config.queue_limits());
+        let listener = UnixListener::bind(sockets.path().join(worker::QUEUE_SOCKET)).map_err(unavailable)?;
+        tokio::spawn(Arc::clone(&desk).listen(listener));
+        let setup = Setup { create_demo, ..worker::setup(&config, Some(sockets.path()), None) };
         let engine = worker::spawn(setup, config.health_timeout).map_err(unavailable)?;
         engine.ready(&drop).await?;
         let members = Members { all: vec![Member { choice: None, engine }], ..Members::default() };
-        Ok(Self { config, sockets, members: Mutex::new(members) })
+        Ok(Self { config, desk, sockets, members: Mutex::new(members) })
+    }
+
+    /// For a process that is to share this gateway's queue.
+    pub fn setup(&self, requested_memory: Option<u64>) -> Setup {
+        worker::setup(&self.config, Some(self.sockets.path()), requested_memory)
     }
 
     /// The least loaded engine of `choice`, started if need be.
@@ -164,7 +178,7 @@ impl Pool {
         let config = &self.config;
         let engine = match choice.map_or(&Kind::Native, |choice| &choice.kind) {
             Kind::Native => {
-                let setup = worker::setup(config, self.sockets.path(), choice.and_then(|choice| choice.memory));
+                let setup = self.setup(choice.and_then(|choice| choice.memory));
                 worker::spawn(setup, config.health_timeout).map_err(unavailable)?
             }
             Kind::Spark { user, settings } => spark::launch(config, user, settings)

@@ -22,21 +22,25 @@ use super::engine::{Door, Ending, Engine, Life, own_program};
 use crate::config::Config;
 use crate::error::{Error, Result};
 
+pub const QUEUE_SOCKET: &str = "queue";
 const MAX_IDLE_CONNECTIONS: usize = 32;
 /// How long to wait when a connection cannot be made for a reason of ours, such as too many open files.
 const RECONNECT_DELAY: Duration = Duration::from_millis(100);
 const START_TIMEOUT: Duration = Duration::from_secs(120);
+const SMALL_LIMIT: i64 = 512 << 20;
 
 pub struct Link {
     socket: PathBuf,
     connections: Mutex<Vec<Client<UnixStream>>>,
 }
 
-pub fn setup(config: &Config, sockets: &Path, requested_memory: Option<u64>) -> Setup {
+/// `sockets` is the gateway's folder for them, if there is a gateway.
+pub fn setup(config: &Config, sockets: Option<&Path>, requested_memory: Option<u64>) -> Setup {
     let text = |path: &Path| path.to_string_lossy().into_owned();
+    let own_socket = |folder: &Path| text(&folder.join(format!("{:x}", Uuid::new_v4().as_u64_pair().1)));
     let policy = config.policy();
     Setup {
-        socket_path: text(&sockets.join(format!("{:x}", Uuid::new_v4().as_u64_pair().1))),
+        socket_path: sockets.map(own_socket).unwrap_or_default(),
         data_dir: text(&config.data_dir),
         metastore_url: config.metastore_url.clone(),
         allowed_roots: config.allowed_roots(),
@@ -63,8 +67,12 @@ pub fn setup(config: &Config, sockets: &Path, requested_memory: Option<u64>) -> 
         max_running_statements: config.max_running_statements.get().into(),
         max_spool_size: config.max_spool_size.as_u64() as i64,
         product_version: config.product_version(),
+        queue: config.queue_for_worker(sockets.map(|folder| folder.join(QUEUE_SOCKET)).as_deref()),
+        spill: config.spill.for_worker(),
+        cluster: config.cluster.for_worker(),
         create_demo: false,
         log_level: config.log_level.to_string(),
+        log_format: config.log_format.name().into(),
     }
 }
 
@@ -87,8 +95,16 @@ fn private_files(config: &Config) -> impl Iterator<Item = PathBuf> {
     named.map(Option::clone).into_iter().flatten()
 }
 
+/// The environment for a worker's allocator. By default it keeps freed memory for a second, in huge pages, which is
+/// quicker, but under a small limit comes to more than the limit itself.
+pub fn allocator_options(setup: &Setup) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let is_small = [setup.memory_limit, setup.requested_memory].into_iter().flatten().any(|limit| limit <= SMALL_LIMIT);
+    [("MIMALLOC_PURGE_DELAY", "0"), ("MIMALLOC_ALLOW_THP", "0")].into_iter().filter(move |_| is_small)
+}
+
 pub fn spawn(setup: Setup, health_timeout: Duration) -> io::Result<Arc<Engine>> {
-    let child = own_program("worker")?.stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
+    let child =
+        own_program("worker")?.envs(allocator_options(&setup)).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
     let link = Link { socket: setup.socket_path.clone().into(), connections: Mutex::default() };
     let engine = Engine::new(child.id(), Door::Worker(link));
     tokio::spawn(monitor(Arc::clone(&engine), child, setup, health_timeout));

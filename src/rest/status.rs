@@ -74,6 +74,7 @@ impl Status {
     }
 }
 
-fn time(millis: i64) -> String {
+/// RFC 3339, of milliseconds since 1970.
+pub fn time(millis: i64) -> String {
     humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(millis.unsigned_abs())).to_string()
 }

@@ -3,13 +3,14 @@
 //! A secret is known by the name that it is given or by where it stands, so every rule here would rather hide too much.
 
 mod statement;
-mod tokens;
+pub mod tokens;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 pub use skep_idl::secrets::{MASK, is_secret, names_a_secret, start_of_secret};
 
+use self::statement::CIPHERS;
 pub use self::statement::{Masked, Subject, after_set};
 
 const MAX_SECRETS: usize = 256;
@@ -24,6 +25,18 @@ pub fn shown<'a>(key: &str, value: &'a str) -> &'a str {
 /// A line of any text, up to the first secret in it.
 pub fn before_secrets(line: &str) -> Cow<'_, str> {
     start_of_secret(line).map_or(line.into(), |start| format!("{}{MASK}", &line[..start]).into())
+}
+
+/// A line of a plan, up to the first word that a secret may follow. A view's literals are in it, and have no quotes.
+pub fn step_before_secrets(line: &str) -> String {
+    let (line, mut end) = (before_secrets(line), 0);
+    for word in line.split_inclusive(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
+        end += word.len();
+        if CIPHERS.iter().any(|cipher| word.starts_with(cipher)) || names_a_secret(word) {
+            return format!("{}{MASK}", &line[..end]);
+        }
+    }
+    line.into_owned()
 }
 
 /// Values that are known, to take out of texts that may quote them.

@@ -3,6 +3,7 @@
 //! A statement that could read or change data loses only literals and comments, so nobody can hide from the audit log
 //! which tables they named.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -23,7 +24,7 @@ const DATA_OBJECTS: [&str; 8] = ["database", "function", "index", "namespace", "
 const MODIFIERS: [&str; 9] =
     ["explain", "extended", "external", "global", "materialized", "or", "replace", "temp", "temporary"];
 const ACCOUNT_WORDS: [&str; 8] = ["by", "exists", "identified", "if", "not", "password", "set", "with"];
-const CIPHERS: [&str; 3] = ["aes_encrypt", "aes_decrypt", "try_aes_decrypt"];
+pub const CIPHERS: [&str; 3] = ["aes_encrypt", "aes_decrypt", "try_aes_decrypt"];
 
 /// What a statement is about, as far as its words tell.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -100,6 +101,11 @@ impl Masked {
 
     pub fn as_written(sql: &str, settings: &BTreeMap<String, String>) -> Self {
         Self::new(sql, settings, false)
+    }
+
+    /// A secret that stands outside quotes is taken for a name, and the statement fails over it.
+    pub fn text_after(&self, has_failed: bool) -> Cow<'_, str> {
+        if self.uses_secret && has_failed { self.secrets.scrub(&self.text).into() } else { Cow::Borrowed(&self.text) }
     }
 
     fn new(sql: &str, settings: &BTreeMap<String, String>, uses_secret: bool) -> Self {

@@ -16,6 +16,7 @@ pub struct Token<'a> {
     /// With its quotes.
     pub text: &'a str,
     pub start: usize,
+    pub is_unclosed: bool,
 }
 
 impl Token<'_> {
@@ -50,7 +51,7 @@ pub fn tokens(sql: &str) -> impl Iterator<Item = Token<'_>> + Clone {
         rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
         let (kind, length) = match *rest.as_bytes() {
             [] => return None,
-            [b'-', b'-', ..] => (Kind::Comment, rest.find(['\n', '\r'])),
+            [b'-', b'-', ..] => (Kind::Comment, rest.find(['\n', '\r']).or(Some(rest.len()))),
             [b'/', b'*', ..] => (Kind::Comment, comment_length(rest.as_bytes())),
             [b'\'' | b'"', ..] => (Kind::String, quoted_length(rest.as_bytes())),
             [b'r' | b'R', quote @ (b'\'' | b'"'), ..] => {
@@ -59,12 +60,12 @@ pub fn tokens(sql: &str) -> impl Iterator<Item = Token<'_>> + Clone {
             [b'`', ..] => (Kind::Name, quoted_length(rest.as_bytes())),
             _ => match rest.find(|c: char| !c.is_alphanumeric() && c != '_') {
                 Some(0) => (Kind::Symbol, Some(rest.ceil_char_boundary(1))),
-                length => (Kind::Word, length),
+                length => (Kind::Word, length.or(Some(rest.len()))),
             },
         };
         let (start, text) = (sql.len() - rest.len(), &rest[..length.unwrap_or(rest.len())]);
         rest = &rest[text.len()..];
-        Some(Token { kind, text, start })
+        Some(Token { kind, text, start, is_unclosed: length.is_none() })
     })
 }
 

@@ -12,6 +12,7 @@ use skep_idl::{DRAIN_METHOD, Message, Method, decode, encode};
 use thrift::ApplicationErrorKind;
 use thrift::protocol::TMessageType;
 
+pub use self::sessions::settings;
 use crate::error::{Error, Result};
 use crate::gateway::Gateway;
 use crate::operation::Request;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use skep_idl::encode;
 use skep_idl::tcli::*;
+use skep_idl::{encode, result_format};
 
 use super::sessions::settings;
 use super::{done, only};
@@ -25,7 +25,8 @@ impl Gateway {
         let mut overlay = conf_overlay.unwrap_or_default();
         let named = self.take_proxy_users(&mut overlay);
         let timeout = query_timeout.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds as u64));
-        let request = Request::statement(&statement, payload.clone(), settings(overlay), timeout);
+        let request =
+            Request::statement(&statement, payload.clone(), settings(overlay), timeout).with_choice_of_format();
         drop(statement);
         let session = self.session(caller, session_handle.as_ref(), &named).await?;
         self.run(caller, session, request, run_async == Some(true)).await
@@ -64,8 +65,9 @@ impl Gateway {
     }
 
     pub(super) async fn get_schema(&self, caller: &Caller, request: TGetResultSetMetadataReq) -> Result<Bytes> {
-        let schema = self.operation(caller, &request.operation_handle)?.schema().await?;
-        Ok(encode(&TGetResultSetMetadataResp::new(TStatus::success(), schema)))
+        let operation = self.operation(caller, &request.operation_handle)?;
+        let schema = operation.schema().await?;
+        Ok(encode(&TGetResultSetMetadataResp::new(result_format::announce(operation.format().as_ref()), schema)))
     }
 
     pub(super) async fn fetch(&self, caller: &Caller, request: TFetchResultsReq) -> Result<Bytes> {

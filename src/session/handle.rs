@@ -34,6 +34,13 @@ impl Signer {
         self.sign(&parts)
     }
 
+    /// An id whose second half signs its first. REST names a session by its id alone, which is no secret, so it may
+    /// use only those with such an id, and never a Thrift client's.
+    pub fn public_id(&self, seed: Uuid) -> Uuid {
+        let half = seed.as_u64_pair().0;
+        Uuid::from_u64_pair(half, self.sign(&[b"public", &half.to_be_bytes()]).as_u64_pair().0)
+    }
+
     fn sign(&self, parts: &[&[u8]]) -> Uuid {
         let mac = parts
             .iter()

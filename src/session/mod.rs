@@ -44,6 +44,8 @@ pub struct Session {
     pub terms: Terms,
     pub activity: Activity,
     pub attachments: Attachments,
+    /// Held from a request's USE until its statement is admitted, or another request's USE could come between.
+    pub database_turn: tokio::sync::Mutex<()>,
     state: Mutex<SessionState>,
     /// `None` while it has no record. Held while the state is read from the record, or changed.
     stamp: tokio::sync::Mutex<Option<Stamp>>,
@@ -65,6 +67,7 @@ impl Session {
             terms,
             activity: Activity::now(),
             attachments: Attachments::default(),
+            database_turn: tokio::sync::Mutex::default(),
             state: Mutex::new(SessionState::new(DEFAULT_DATABASE.into(), BTreeMap::new(), BTreeMap::new())),
             stamp: tokio::sync::Mutex::default(),
             socket: socket.map(Arc::downgrade),

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use skep_idl::link::{SessionChange, SessionState};
 use skep_idl::tcli::TProtocolVersion;
-use skep_metastore::{Revision, SessionDefinition, SessionRecord};
+use skep_metastore::{Edition, Revision, SessionDefinition, SessionRecord};
 use uuid::Uuid;
 
 use super::{Identity, Session, Sessions, Terms, User, now};
@@ -23,6 +23,13 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 pub struct Stamp {
     revision: Revision,
     expires: i64,
+    /// Of the store, just before the record was last read.
+    read_at: Option<Edition>,
+}
+
+pub struct Sweep {
+    started: i64,
+    pub recorded: HashSet<Uuid>,
 }
 
 impl Gateway {
@@ -60,7 +67,7 @@ impl Sessions {
     pub async fn record(&self, session: &Session) -> Result<()> {
         let (mut stamp, expires) = (session.stamp.lock().await, self.expiry(session, 2));
         let revision = self.store.create(session.id, &definition(session, &session.state()), expires).await?;
-        *stamp = Some(Stamp { revision, expires });
+        *stamp = Some(Stamp { revision, expires, read_at: None });
         Ok(())
     }
 
@@ -85,7 +92,7 @@ impl Sessions {
         let state = state_in(stored)?;
         let session = self.create(id, terms, None)?;
         *session.state.lock() = state;
-        *session.stamp.lock().await = Some(Stamp { revision, expires });
+        *session.stamp.lock().await = Some(Stamp { revision, expires, read_at: None });
         Ok(Some(session))
     }
 
@@ -95,16 +102,22 @@ impl Sessions {
 
     async fn catch_up(&self, session: &Session, stamp: &mut Option<Stamp>) -> Result<()> {
         let Some(stamp) = stamp else { return Ok(()) };
-        let record = self.store.read(session.id, Some(&stamp.revision), now()).await?.ok_or(Error::InvalidSession)?;
+        let edition = self.store.edition();
+        if edition.is_some() && edition == stamp.read_at && stamp.expires >= self.expiry(session, 1) {
+            return Ok(());
+        }
+        // Even if it has expired: the session is still here, so an overloaded gateway was only late to renew it.
+        let record = self.store.read(session.id, Some(&stamp.revision), 0).await?.ok_or(Error::InvalidSession)?;
         if let Some(stored) = record.definition {
             *session.state.lock() = state_in(stored)?;
         }
-        *stamp = Stamp { revision: record.revision, expires: record.expires };
+        *stamp = Stamp { revision: record.revision, expires: record.expires, read_at: None };
         if record.holder != self.store.gateway || stamp.expires < self.expiry(session, 1) {
             let expires = self.expiry(session, 2);
             self.store.hold(session.id, expires).await?;
             stamp.expires = expires;
         }
+        stamp.read_at = edition;
         Ok(())
     }
 
@@ -131,14 +144,19 @@ impl Sessions {
         Ok(if is_recorded { self.store.remove_if_held(session.id).await } else { Ok(()) }?)
     }
 
-    /// Now and then, removes the records that a gateway left when it ended, and returns the ids of the rest.
-    pub async fn sweep(&self) -> Result<Option<HashSet<Uuid>>> {
+    /// Now and then, lists the records.
+    pub async fn start_sweep(&self) -> Result<Option<Sweep>> {
         if self.swept.idle_time() < SWEEP_INTERVAL {
             return Ok(None);
         }
         self.swept.touch();
-        self.store.remove_expired(now()).await?;
-        Ok(Some(self.store.ids().await?))
+        Ok(Some(Sweep { started: now(), recorded: self.store.ids().await? }))
+    }
+
+    /// Removes the records that a gateway left when it ended. Those of this one's sessions must have been renewed since
+    /// the start, however long that took.
+    pub async fn end_sweep(&self, sweep: Sweep) -> Result<()> {
+        Ok(self.store.remove_expired(sweep.started).await?)
     }
 }
 

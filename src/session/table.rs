@@ -80,6 +80,14 @@ impl Sessions {
         self.signer.handle(session.id)
     }
 
+    pub fn new_public_id(&self) -> Uuid {
+        self.signer.public_id(Uuid::new_v4())
+    }
+
+    pub fn handle_for_public_id(&self, id: Uuid) -> Option<TSessionHandle> {
+        (self.signer.public_id(id) == id).then(|| self.signer.handle(id))
+    }
+
     fn slot(&self, user: &User) -> Result<Slot> {
         let Config { max_sessions, max_sessions_per_user, .. } = *self.config;
         let mut counts = self.counts.lock();

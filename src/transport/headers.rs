@@ -1,5 +1,6 @@
 //! Tells from its headers who sent an HTTP request.
 
+use axum::extract::Request;
 use axum::http::header::{AUTHORIZATION, COOKIE, SET_COOKIE, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -112,15 +113,18 @@ impl<'a> Authorization<'a> {
 }
 
 /// JDBC and impyla answer a 401, and no other status, by sending their credentials in place of a cookie.
-pub fn refusal(refusal: &Refusal, auth: &Auth) -> Response {
+pub fn refusal(refusal: &Refusal, request: &Request, auth: &Auth) -> Response {
     let status = match refusal {
         Refusal::Denied(_) => StatusCode::UNAUTHORIZED,
         Refusal::Throttled(_) => StatusCode::TOO_MANY_REQUESTS,
         Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
     };
-    let mut response = rest::Refusal { status, error: refusal.to_string(), id: None }.into_response();
+    let mut response = rest::Refusal::new(status, refusal).into_response();
+    // A browser answers Basic with a dialog, and Negotiate by itself, even after a logout. The console has a form.
+    let is_console = request.headers().get("x-requested-with").is_some_and(|name| name == "skep-console");
+    let is_wanted = |method| !is_console || method == Method::Kerberos && request.uri().path() == rest::LOGIN;
     for (challenge, methods) in CHALLENGES {
-        if status == StatusCode::UNAUTHORIZED && methods.iter().any(|method| auth.has(*method)) {
+        if status == StatusCode::UNAUTHORIZED && methods.iter().any(|method| auth.has(*method) && is_wanted(*method)) {
             response.headers_mut().append(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
         }
     }

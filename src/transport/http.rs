@@ -1,31 +1,50 @@
-//! Thrift over HTTP: one message in each POST, on any path, since clients differ in the one they use. Only
-//! `/api/v1/` is kept for [`crate::rest`].
+//! HTTP: the routes of [`crate::rest`], the console, and Thrift. Clients differ in the path that they use for that, so
+//! any POST outside `/api/v1/` is one Thrift message.
 
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::Router;
 use axum::body::Body;
-use axum::extract::{Extension, Request, State};
-use axum::http::header::{CONNECTION, CONTENT_TYPE, ORIGIN};
-use axum::http::{HeaderMap, StatusCode};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::extract::{Extension, Request};
+use axum::http::header::{CONNECTION, CONTENT_TYPE};
+use axum::http::{Method, StatusCode};
+use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
 use bytes::Bytes;
 use futures::StreamExt;
 use hyper::body::Body as _;
 use hyper::rt::{Sleep, Timer};
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 
 use super::intake::{Intake, Limits};
-use super::{Client, Error, Port, Result, Stream, headers, linger};
-use crate::rest;
+use super::{Client, Error, Result, Stream, headers, linger, sites};
+use crate::gateway::Gateway;
 use crate::session::{Caller, Socket};
+use crate::{console, rest};
 
 const MAX_HEADER_SIZE: usize = 64 << 10;
+
+pub fn routes(gateway: &Arc<Gateway>) -> Router {
+    let pages = console::routes().merge(rest::probes(Arc::clone(gateway))).method_not_allowed_fallback(thrift);
+    rest::routes(Arc::clone(gateway)).merge(pages).fallback(thrift).layer(from_fn(identify)).layer(from_fn(screen))
+}
+
+/// Whether a request needs no login. It then has no [`Caller`], without which no handler reaches anyone's data.
+fn is_open(request: &Request) -> bool {
+    let path = request.uri().path();
+    match *request.method() {
+        Method::GET | Method::HEAD => {
+            ["/", "/health", "/ready", rest::LOGIN].contains(&path) || path.starts_with(console::FOLDER)
+        }
+        Method::POST => path == rest::LOGOUT,
+        _ => false,
+    }
+}
 
 pub async fn serve(mut stream: Stream, client: &Client) -> Result<()> {
     let port = &client.port;
@@ -33,9 +52,13 @@ pub async fn serve(mut stream: Stream, client: &Client) -> Result<()> {
     let socket = Arc::new(Socket::default());
     let timer = IdleTimer { socket: Arc::clone(&socket), for_a_session: port.gateway.config.session_idle_timeout };
     server.timer(timer).header_read_timeout(port.limits.stall_timeout).max_buf_size(MAX_HEADER_SIZE);
-    let routes = port.rest.clone().fallback_service(post(thrift).with_state(Arc::clone(port)));
-    let routes = routes.layer(from_fn_with_state((client.clone(), socket), identify));
-    let outcome = server.serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(routes)).await;
+    let routes = TowerToHyperService::new(port.routes.clone());
+    let answer = service_fn(|mut request: Request<_>| {
+        request.extensions_mut().insert(client.clone());
+        request.extensions_mut().insert(Arc::clone(&socket));
+        routes.call(request)
+    });
+    let outcome = server.serve_connection(TokioIo::new(&mut stream), answer).await;
     if client.must_log_in() {
         // A refused client may still be sending its body, and tries again only if it gets to read the 401.
         linger(&mut stream).await;
@@ -72,12 +95,30 @@ impl Timer for IdleTimer {
     }
 }
 
+async fn screen(Extension(client): Extension<Client>, request: Request, next: Next) -> Response {
+    let mut response = match client.port.sites.admit(request.headers(), client.is_secure) {
+        Ok(()) => next.run(request).await,
+        Err(reason) => rest::Refusal::new(StatusCode::FORBIDDEN, client.refuse(None, &reason)).into_response(),
+    };
+    sites::guard(response.headers_mut());
+    response
+}
+
 /// Gives every route its [`Caller`], before any of the body is read. Each request proves its own login, since a proxy
 /// may send those of several users over one connection.
-async fn identify(State((client, socket)): State<(Client, Arc<Socket>)>, mut request: Request, next: Next) -> Response {
+async fn identify(
+    Extension(client): Extension<Client>,
+    Extension(socket): Extension<Arc<Socket>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    if is_open(&request) {
+        // Kept open, the connection would end as one that has failed to log in.
+        return (client.is_waiting().then_some([(CONNECTION, "close")]), next.run(request).await).into_response();
+    }
     let identity = match headers::identify(request.headers(), &client).await {
         Ok(identity) => identity,
-        Err(refusal) => return headers::refusal(&refusal, &client.port.gateway.config.auth),
+        Err(refusal) => return headers::refusal(&refusal, &request, &client.port.gateway.config.auth),
     };
     let query = url::form_urlencoded::parse(request.uri().query().unwrap_or("").as_bytes());
     let is_checked = client.must_log_in();
@@ -89,23 +130,22 @@ async fn identify(State((client, socket)): State<(Client, Arc<Socket>)>, mut req
         && is_checked
         && others.iter().any(|other| other != user)
     {
-        let error = client.port.gateway.deny(&caller, user, "doAs names more than one user".into()).to_string();
-        return rest::Refusal { status: StatusCode::FORBIDDEN, error, id: None }.into_response();
+        let error = client.port.gateway.deny(&caller, user, "doAs names more than one user".into());
+        return rest::Refusal::new(StatusCode::FORBIDDEN, error).into_response();
     }
     request.extensions_mut().insert(Arc::new(caller));
     (identity.headers, next.run(request).await).into_response()
 }
 
 async fn thrift(
-    State(port): State<Arc<Port>>,
-    Extension(caller): Extension<Arc<Caller>>,
-    headers: HeaderMap,
+    Extension(Client { port, .. }): Extension<Client>,
+    caller: Option<Extension<Arc<Caller>>>,
+    method: Method,
     body: Body,
 ) -> Response {
-    // No Thrift client sends an Origin. A browser does, when a web page tries to reach this port.
-    if headers.contains_key(ORIGIN) {
-        return refusal(StatusCode::FORBIDDEN, "Thrift calls from a web page are not allowed".into());
-    }
+    let Some(Extension(caller)) = caller.filter(|_| method == Method::POST) else {
+        return refusal(StatusCode::NOT_FOUND, "The console is at /, and Thrift calls are POSTs".into());
+    };
     // In a task of its own, so that a client that hangs up does not leave a call half done.
     let call = async move { Ok(port.gateway.answer(&caller, receive(body, &port.limits).await?).await?) };
     match tokio::spawn(call).await.unwrap_or_else(|failure| Err(Error::Io(failure.into()))) {

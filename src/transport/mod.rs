@@ -1,7 +1,7 @@
 //! The one port. Every client speaks first, so its first byte tells which transport it wants.
 //!
 //! [`serve`] accepts connections, and gives each a task of its own. With authentication on, no call or request gets
-//! past this module without a proved login.
+//! past this module without a proved login, but for those that [`http`] lists as open.
 
 mod binary;
 mod client;
@@ -12,6 +12,7 @@ mod intake;
 mod kerberos;
 mod lobby;
 mod sasl;
+mod sites;
 mod tls;
 
 use std::io;
@@ -33,10 +34,10 @@ use self::intake::Limits;
 use self::kerberos::Kerberos;
 pub use self::kerberos::{Protection, Rules};
 use self::lobby::Lobby;
+use self::sites::Sites;
 use crate::auth::Refusal;
 use crate::config::Config;
 use crate::gateway::Gateway;
-use crate::rest;
 
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(120));
 /// How long a refused client may go on sending. Closing on unread bytes would discard our answer.
@@ -95,7 +96,8 @@ struct Port {
     limits: Limits,
     slots: Arc<Semaphore>,
     lobby: Arc<Lobby>,
-    rest: Router,
+    sites: Sites,
+    routes: Router,
 }
 
 pub async fn serve(listener: TcpListener, keys: Keys, gateway: Arc<Gateway>) {
@@ -105,7 +107,8 @@ pub async fn serve(listener: TcpListener, keys: Keys, gateway: Arc<Gateway>) {
         limits: Limits::new(&config),
         slots: Arc::new(Semaphore::new(config.max_connections.get() as usize)),
         lobby: Arc::new(Lobby::new(&config)),
-        rest: rest::routes(Arc::clone(&gateway)),
+        sites: Sites::new(&config),
+        routes: http::routes(&gateway),
         gateway,
     });
     loop {

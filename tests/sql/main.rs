@@ -3,11 +3,14 @@
 //! `SKEP_SLT=views cargo test --test sql` runs only the files with that in their name. A row is printed with ` | `
 //! between its cells. After `connection NAME`, the next record runs in another session of the same user. A query of
 //! the form `COLUMNS OF <statement>` gives the result's column names and types in place of its rows.
+//!
+//! With a scheduler's HOST:PORT in `SKEP_SLT_CLUSTER`, every query runs on that cluster.
 
 use std::path::Path;
 use std::process::Stdio;
 
 use async_trait::async_trait;
+use futures::{StreamExt, stream};
 use skep_idl::tcli::*;
 use skep_idl::{Cell, Client, Error};
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
@@ -15,6 +18,10 @@ use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::process::Command;
+
+const CLUSTER: &str = "SKEP_SLT_CLUSTER";
+/// The gateways and their workers share the 100 connections that PostgreSQL allows by default.
+const AT_ONCE: usize = 4;
 
 #[tokio::test]
 async fn every_slt_file_passes() {
@@ -26,7 +33,7 @@ async fn every_slt_file_passes() {
         .filter(|path| path.file_stem().unwrap().to_string_lossy().contains(&chosen))
         .collect();
     assert!(!files.is_empty(), "no .slt file has '{chosen}' in its name");
-    let outcomes = futures::future::join_all(files.iter().map(|file| failures_in(file))).await;
+    let outcomes: Vec<_> = stream::iter(&files).map(|file| failures_in(file)).buffer_unordered(AT_ONCE).collect().await;
     let failures: Vec<_> = outcomes.into_iter().flat_map(Result::unwrap).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
@@ -37,6 +44,7 @@ async fn failures_in(file: &Path) -> Result<Vec<String>, Box<dyn std::error::Err
         .args(["serve", "--port", "0", "--set", "server.log_level=warn", "--set", "worker.spares=0", "--data-dir"])
         .arg(folder.path().join("data"))
         .args(["--set", &format!("metastore.url={}", new_metastore().await?)])
+        .args(["--set", &format!("cluster.scheduler={}", std::env::var(CLUSTER).unwrap_or_default())])
         .env("TMPDIR", folder.path())
         .stdout(Stdio::piped())
         .kill_on_drop(true)
@@ -70,7 +78,8 @@ struct Session {
 impl Session {
     async fn open(address: &str) -> Result<Self, Error> {
         let mut client = Client::login(TcpStream::connect(address).await?, "tester", "any").await?;
-        let request = TOpenSessionReq::new(TProtocolVersion::HIVE_CLI_SERVICE_PROTOCOL_V11, None, None, None);
+        let settings = std::env::var(CLUSTER).ok().map(|_| [("skep.execution".into(), "cluster".into())].into());
+        let request = TOpenSessionReq::new(TProtocolVersion::HIVE_CLI_SERVICE_PROTOCOL_V11, None, None, settings);
         Ok(Self { handle: client.call(&request).await?.session_handle, client })
     }
 

@@ -70,6 +70,7 @@ pub enum Target {
     Uri(String),
     Resource(String),
     Engine(String),
+    ResourceGroup(String),
 }
 
 pub struct Password(pub String);

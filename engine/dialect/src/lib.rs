@@ -6,12 +6,13 @@
 pub mod access;
 mod ast;
 mod binder;
+pub mod groups;
 mod literal;
 pub mod load;
 pub mod materialized;
 mod parser;
 mod quoting;
-mod range;
+pub mod range;
 pub mod resource;
 mod statement;
 pub mod sync;

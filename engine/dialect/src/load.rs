@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use skep_metastore::jobs::Stage;
 
 use crate::ast::{self, Expr, Relation};
@@ -63,7 +64,7 @@ pub enum Input {
 }
 
 /// What is `None` or empty was not said. Text is as the string literal gives it: `"\\x01"` is four characters.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Files {
     pub paths: Vec<String>,
     pub format: Option<Format>,
@@ -79,7 +80,7 @@ pub struct Files {
     pub assigned: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {
     Csv,
     Parquet,
@@ -127,5 +128,6 @@ impl Assignments {
 
 pub(crate) fn select(items: Vec<Expr>, from: &Name, filter: Option<Expr>, sql: &str) -> Query {
     let tree = ast::Query::plain(items, Relation::Table(from.clone(), Aspect::Rows), filter);
-    Query { tree: Arc::new(tree), sql: sql.into(), tables: vec![from.clone()], targets: Vec::new() }
+    let (tables, databases) = (vec![from.clone()], [from.database.clone()].into());
+    Query { tree: Arc::new(tree), sql: sql.into(), tables, databases, targets: Vec::new() }
 }

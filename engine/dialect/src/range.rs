@@ -22,9 +22,9 @@ static SCHEMA: LazyLock<SchemaRef> =
 
 #[derive(Debug, Clone, Copy)]
 pub struct Range {
-    start: i64,
-    step: i64,
-    length: u64,
+    pub start: i64,
+    pub step: i64,
+    pub length: u64,
 }
 
 impl Range {
@@ -37,6 +37,21 @@ impl Range {
         };
         let distance = if (end > start) == (step > 0) { end.abs_diff(start) } else { 0 };
         Ok(Self { start, step, length: distance.div_ceil(step.unsigned_abs()) })
+    }
+
+    /// `schema` has the one column, or none.
+    pub fn plan(self, schema: SchemaRef) -> Arc<dyn ExecutionPlan> {
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(schema),
+            Partitioning::UnknownPartitioning(1),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        Arc::new(RangeExec { range: self, properties: Arc::new(properties) })
+    }
+
+    pub fn of_plan(plan: &dyn ExecutionPlan) -> Option<Self> {
+        plan.downcast_ref::<RangeExec>().map(|plan| plan.range)
     }
 }
 
@@ -58,13 +73,7 @@ impl TableProvider for Range {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let range = Self { length: limit.map_or(self.length, |limit| self.length.min(limit as u64)), ..*self };
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(project_schema(&SCHEMA, projection)?),
-            Partitioning::UnknownPartitioning(1),
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        );
-        Ok(Arc::new(RangeExec { range, properties: Arc::new(properties) }))
+        Ok(range.plan(project_schema(&SCHEMA, projection)?))
     }
 }
 

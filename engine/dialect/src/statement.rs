@@ -1,6 +1,6 @@
 //! Every statement that Skep understands. Names are in lower case.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use skep_functions::Typed;
 use skep_metastore::warehouse::Traits;
 
 use crate::warehouse::{self, PartitionNames};
-use crate::{HiveType, access, ast, load, materialized, resource};
+use crate::{HiveType, access, ast, groups, load, materialized, resource};
 
 #[derive(Debug)]
 pub enum Statement {
@@ -25,6 +25,7 @@ pub enum Statement {
     BulkLoad(load::Statement),
     Materialized(materialized::Statement),
     Resource(resource::Statement),
+    Group(groups::Statement),
     Access(access::Statement),
 
     Use(String),
@@ -118,6 +119,7 @@ impl Statement {
             Self::Materialized(statement) => statement.has_result_set(),
             Self::Access(statement) => statement.has_result_set(),
             Self::Resource(statement) => statement.has_result_set(),
+            Self::Group(statement) => matches!(statement, groups::Statement::Show(_)),
             other => matches!(other, Self::Query(_) | Self::Explain { .. } | Self::ShowSettings { .. } | Self::Show(_)),
         }
     }
@@ -148,6 +150,8 @@ pub struct Query {
     pub(crate) sql: Arc<str>,
     /// Every name that the query reads from. Some may be its own common table expressions.
     pub tables: Vec<Name>,
+    /// The databases in those names that are not, as they are written. `None` is the current one.
+    pub databases: BTreeSet<Option<String>>,
     /// The columns that it fills, if it is a bare VALUES on its way to a warehouse table.
     pub targets: Vec<Target>,
 }

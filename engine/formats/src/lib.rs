@@ -25,12 +25,13 @@ use datafusion::datasource::physical_plan::FileSource;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::DataFusionError;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use object_store::{ObjectMeta, ObjectStore};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use skep_functions::Zone;
 use skep_metastore::{Encoding, FileFormat};
 
 pub use columnar::evolution::is_readable;
-pub use notices::Notices;
+pub use notices::{Counted, Notices};
+pub use parquet::through_cache;
 
 /// The key of a field's metadata that holds the column's earlier names, oldest first, as a JSON list.
 const FORMER_NAMES: &str = "skep.former_names";
@@ -132,6 +133,25 @@ impl Origin {
     pub fn name_of(&self, file: &ObjectMeta) -> String {
         format!("{}{}", self.url.as_str().trim_start_matches("file://"), file.location)
     }
+
+    /// Fails unless a file is still the one that was listed.
+    pub async fn require_unchanged(&self, listed: &ObjectMeta) -> Result<()> {
+        match self.store.head(&listed.location).await {
+            Ok(now) if is_same_file(listed, &now) => Ok(()),
+            Ok(_) | Err(object_store::Error::NotFound { .. }) => Err(Error::Vanished(self.name_of(listed))),
+            Err(error) => Err(io::Error::other(format!("Cannot read {}: {error}", self.name_of(listed))).into()),
+        }
+    }
+}
+
+fn is_same_file(listed: &ObjectMeta, now: &ObjectMeta) -> bool {
+    let (then, time) = (listed.last_modified, now.last_modified);
+    let is_same_version = match listed.e_tag.as_ref().zip(now.e_tag.as_ref()) {
+        Some((listed, now)) => listed.trim_matches('"') == now.trim_matches('"'),
+        // S3 lists times to the millisecond, but gives one file's to the second.
+        None => then == time || (then.timestamp() == time.timestamp() && time.timestamp_subsec_nanos() == 0),
+    };
+    listed.size == now.size && is_same_version
 }
 
 /// What a query wants of some files.

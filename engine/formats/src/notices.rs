@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 pub(crate) const WITHHELD: &str = "shown only to those who may read the whole table";
 
@@ -15,20 +16,41 @@ pub struct Notices {
 
 #[derive(Debug)]
 struct Notice {
-    kind: &'static str,
+    kind: String,
     count: u64,
     first: String,
     is_reported: bool,
 }
 
+/// What one process has counted of one kind, for another to add to its own.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Counted {
+    pub kind: String,
+    pub count: u64,
+    pub first: String,
+}
+
 impl Notices {
     /// `kind` heads the line, as in `Values that did not parse and were read as NULL`. `first` names file and line.
-    pub fn add(&self, kind: &'static str, count: u64, first: impl FnOnce() -> String) {
+    pub fn add(&self, kind: &str, count: u64, first: impl FnOnce() -> String) {
         let mut notices = self.all.lock();
         match notices.iter_mut().find(|notice| notice.kind == kind) {
             Some(notice) => (notice.count, notice.is_reported) = (notice.count + count, false),
-            None => notices.push(Notice { kind, count, first: first(), is_reported: false }),
+            None => notices.push(Notice { kind: kind.into(), count, first: first(), is_reported: false }),
         }
+    }
+
+    pub fn add_counted(&self, Counted { kind, count, first }: Counted) {
+        self.add(&kind, count, || first);
+    }
+
+    pub fn counted(&self) -> Vec<Counted> {
+        let counted = |notice: &Notice| Counted {
+            kind: notice.kind.clone(),
+            count: notice.count,
+            first: if self.is_veiled() { WITHHELD } else { &notice.first }.to_owned(),
+        };
+        self.all.lock().iter().map(counted).collect()
     }
 
     /// For a user who may not read all of a table. From now on nothing names a file or quotes from one.

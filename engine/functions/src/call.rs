@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::fmt::Write;
+use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
@@ -10,6 +11,7 @@ use datafusion::logical_expr::SortExpr;
 
 use crate::coercion::{casts_implicitly, wider_type};
 use crate::kernel::{Batch, Kernel};
+use crate::recipe::Invocation;
 use crate::{Context, Typed, registry, types};
 
 /// What a call may have beside its arguments. A rule takes what it honours, and the caller refuses the rest.
@@ -80,18 +82,36 @@ pub struct Call<'a> {
     /// The constants that the rule has read, and that its kernel may therefore have captured.
     settings: String,
     is_volatile: bool,
+    invocation: Arc<Invocation>,
 }
 
 impl<'a> Call<'a> {
-    pub fn new(name: &'static str, context: &'a Context, arguments: Vec<Typed>, clauses: Clauses<'a>) -> Self {
-        let (returns, settings) = (DataType::Null, String::new());
-        Self { name, context, arguments, clauses, compares_items: false, returns, settings, is_volatile: false }
+    pub fn new(invocation: Arc<Invocation>, context: &'a Context, arguments: Vec<Typed>, clauses: Clauses<'a>) -> Self {
+        let (name, returns, settings) = (invocation.function.name, DataType::Null, String::new());
+        Self {
+            name,
+            context,
+            arguments,
+            clauses,
+            compares_items: false,
+            returns,
+            settings,
+            is_volatile: false,
+            invocation,
+        }
     }
 
     /// The same call with other arguments.
     pub fn with(&self, arguments: impl IntoIterator<Item = Typed>) -> Self {
-        let call = Self::new(self.name, self.context, arguments.into_iter().collect(), Clauses::default());
+        let call =
+            Self::new(Arc::clone(&self.invocation), self.context, arguments.into_iter().collect(), Clauses::default());
         Self { settings: self.settings.clone(), ..call }
+    }
+
+    /// Calls a kernel that the rule has made.
+    pub fn place(&self, kernel: Kernel, arguments: impl IntoIterator<Item = Typed>) -> Typed {
+        let origin = self.context.journal.origin(&self.invocation, &kernel);
+        kernel.call(origin, arguments)
     }
 
     /// Hands the arguments to another function.
@@ -182,7 +202,7 @@ impl<'a> Call<'a> {
     /// The value of an argument that must be the same for every row.
     pub fn constant(&mut self, position: usize, data_type: &DataType) -> Result<ScalarValue> {
         self.coerce(position, data_type)?;
-        let value = self.arguments[position].constant()?;
+        let value = self.context.journal.constant(&self.arguments[position])?;
         let value = value
             .ok_or_else(|| plan_datafusion_err!("Argument {} of {} must be a constant", position + 1, self.name))?;
         self.note(&value);
@@ -239,15 +259,16 @@ impl<'a> Call<'a> {
     }
 
     /// Finishes the call with a function over whole arrays.
-    pub fn kernel<F>(self, compute: F) -> Result<Typed>
+    pub fn kernel<F>(mut self, compute: F) -> Result<Typed>
     where
         F: Fn(&Batch) -> Result<ArrayRef> + Send + Sync + 'static,
     {
         if self.is_volatile {
             self.context.note_variation();
         }
-        let kernel = Kernel::new(self.name, self.returns, compute).with_settings(self.settings);
-        Ok(kernel.with_volatility(self.is_volatile).with_observed_type(&self.arguments)?.call(self.arguments))
+        let (arguments, settings) = (std::mem::take(&mut self.arguments), std::mem::take(&mut self.settings));
+        let kernel = Kernel::new(self.name, self.returns.clone(), compute).with_settings(settings);
+        Ok(self.place(kernel.with_volatility(self.is_volatile).with_observed_type(&arguments)?, arguments))
     }
 
     /// For `rows!`. An optional argument that was left out is NULL.

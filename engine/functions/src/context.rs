@@ -1,24 +1,30 @@
 //! What a statement's functions can ask of its session, and a record of what they have asked.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
+use serde::{Deserialize, Serialize};
 
+use crate::recipe::{Invocation, Journal, Lineage};
 use crate::time::Instant;
-use crate::{Zone, types};
+use crate::{Clauses, Function, Typed, Zone, types};
 
 #[derive(Debug)]
 pub struct Context {
-    session: Session,
+    session: Arc<Session>,
     /// Reads a type, or a list of fields, as `from_json` is given one.
     pub parse_type: fn(&str) -> Result<DataType>,
     /// How many lambdas are being built, one inside the other.
     pub lambda_depth: Cell<usize>,
     dependence: Cell<Dependence>,
+    pub(crate) journal: Journal,
+    /// Of the kernels that it makes. One that counts, or draws from a seed, must begin where this says.
+    pub(crate) lineage: Lineage,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Session {
     pub user: String,
     pub database: String,
@@ -40,7 +46,20 @@ pub enum Dependence {
 
 impl Context {
     pub fn new(session: Session, parse_type: fn(&str) -> Result<DataType>) -> Self {
-        Self { session, parse_type, lambda_depth: Cell::default(), dependence: Cell::default() }
+        Self::for_copy(Arc::new(session), parse_type, Journal::default(), Lineage::default())
+    }
+
+    pub(crate) fn for_copy(
+        session: Arc<Session>,
+        parse_type: fn(&str) -> Result<DataType>,
+        journal: Journal,
+        lineage: Lineage,
+    ) -> Self {
+        Self { session, parse_type, lambda_depth: Cell::default(), dependence: Cell::default(), journal, lineage }
+    }
+
+    pub(crate) fn outline(&self, function: Function, arguments: &[Typed], clauses: &Clauses) -> Arc<Invocation> {
+        Arc::new(Invocation::new(function, Arc::clone(&self.session), arguments, clauses))
     }
 
     /// The most that any expression built so far depends on.

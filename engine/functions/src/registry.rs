@@ -1,12 +1,13 @@
 //! The one list of functions, from which calls, SHOW FUNCTIONS, DESCRIBE FUNCTION and GetFunctions are all answered.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::common::{Result, plan_err};
 
 use crate::call::{Call, Clauses};
 use crate::context::Context;
+use crate::recipe::Invocation;
 use crate::{Typed, aggregate, generator, operator, scalar, window};
 
 pub type Rule = fn(Call) -> Result<Typed>;
@@ -102,7 +103,17 @@ impl Function {
         self.definition.names().filter(|name| *name != self.name)
     }
 
-    pub fn call(&self, context: &Context, mut arguments: Vec<Typed>, clauses: Clauses) -> Result<Typed> {
+    pub fn call(&self, context: &Context, arguments: Vec<Typed>, clauses: Clauses) -> Result<Typed> {
+        Ok(self.invoke(context, arguments, clauses)?.0)
+    }
+
+    /// Also returns the call in outline, as the rule's kernels hold it.
+    pub(crate) fn invoke(
+        &self,
+        context: &Context,
+        mut arguments: Vec<Typed>,
+        clauses: Clauses,
+    ) -> Result<(Typed, Arc<Invocation>)> {
         let parameters = self.definition.parameters();
         let split = |text: &'static str| text.split(", ").map(|p| p.trim_matches(['[', ']'])).filter(|p| !p.is_empty());
         let (before, after) = (parameters.split('[').next(), parameters.rsplit_once(']').map(|(_, after)| after));
@@ -112,9 +123,13 @@ impl Function {
             let plural = if given == 1 { "" } else { "s" };
             return plan_err!("{} cannot take {given} argument{plural}; use {}", self.name, self.usage());
         }
+        let invocation = context.outline(*self, &arguments, &clauses);
         let defaults = split(parameters).skip(given).map_while(|parameter| parameter.split_once(" = "));
         arguments.extend(defaults.map(|(_, text)| default_value(text)));
-        (self.definition.rule)(Call::new(self.name, context, arguments, clauses))
+        let call = Call::new(Arc::clone(&invocation), context, arguments, clauses);
+        let (value, answers) = context.journal.during(|| (self.definition.rule)(call));
+        invocation.answers.get_or_init(|| answers);
+        Ok((value?, invocation))
     }
 }
 

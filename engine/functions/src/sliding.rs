@@ -18,6 +18,11 @@ pub fn recomputed(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
     Arc::new(AggregateUDF::new_from_impl(Recomputed(function)))
 }
 
+/// The function that [`recomputed`] was given, if it made this one.
+pub fn without_recomputing(function: &AggregateUDF) -> Option<&AggregateUDF> {
+    function.inner().downcast_ref().map(|Recomputed(inner)| &**inner)
+}
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Recomputed(Arc<AggregateUDF>);
 

@@ -5,8 +5,7 @@ use std::io::Write;
 
 use arrow::array::{Array, ArrayAccessor, AsArray};
 use arrow::datatypes::*;
-use arrow::temporal_conversions::date32_to_datetime;
-use chrono::Datelike;
+use chrono::{Datelike, NaiveDate};
 use datafusion::common::{Result, exec_datafusion_err, not_impl_err};
 
 use crate::types::LARGEINT;
@@ -159,6 +158,20 @@ pub(crate) fn float<T: Into<f64> + LowerExp + std::fmt::Debug + Copy>(value: T, 
 
 fn decimal(value: i128, scale: usize, out: &mut Vec<u8>) -> Result<()> {
     sign(value < 0, out);
+    if let Ok(mut rest) = u64::try_from(value.unsigned_abs())
+        && (1..20).contains(&scale)
+    {
+        // From the last digit to the first.
+        let (mut text, mut start) = ([b'.'; 21], 21);
+        let point = text.len() - scale - 1;
+        while rest > 0 || start >= point {
+            start -= 1;
+            if start != point {
+                (text[start], rest) = (b'0' + (rest % 10) as u8, rest / 10);
+            }
+        }
+        return Ok(out.write_all(&text[start..])?);
+    }
     padded(value.unsigned_abs(), scale + 1, out);
     if scale > 0 {
         out.insert(out.len() - scale, b'.');
@@ -167,16 +180,17 @@ fn decimal(value: i128, scale: usize, out: &mut Vec<u8>) -> Result<()> {
 }
 
 fn date(days: i32, out: &mut Vec<u8>) -> Result<()> {
-    let date =
-        date32_to_datetime(days).ok_or_else(|| exec_datafusion_err!("A date {days} days from 1970 is out of range"))?;
+    let date = NaiveDate::from_epoch_days(days);
+    let date = date.ok_or_else(|| exec_datafusion_err!("A date {days} days from 1970 is out of range"))?;
+    let year = date.year().unsigned_abs();
     sign(date.year() < 0, out);
-    out.extend((date.year() > 9999).then_some(b'+'));
-    padded(date.year().unsigned_abs(), 4, out);
-    for part in [date.month(), date.day()] {
-        out.push(b'-');
-        padded(part, 2, out);
+    if year > 9999 {
+        out.extend((date.year() > 0).then_some(b'+'));
+        integer(year / 10_000, out)?;
     }
-    Ok(())
+    let pair = |number: u32| [b'0' + (number / 10 % 10) as u8, b'0' + (number % 10) as u8];
+    let [[a, b], [c, d], [e, f], [g, h]] = [year / 100, year, date.month(), date.day()].map(pair);
+    Ok(out.write_all(&[a, b, c, d, b'-', e, f, b'-', g, h])?)
 }
 
 fn timestamp(micros: i64, with_zone: bool, out: &mut Vec<u8>) -> Result<()> {

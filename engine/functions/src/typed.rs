@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::{Column, Result, ScalarValue};
 use datafusion::logical_expr::Expr;
 
-use crate::kernel::{Batch, Kernel};
 use crate::lambda::compile;
-use crate::pool::one_zero;
+use crate::recipe::Tool;
 use crate::types;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -48,16 +47,13 @@ impl Typed {
         if !types::contains(&self.data_type, DataType::is_floating) {
             return self;
         }
-        Kernel::new("one_zero", self.data_type.clone(), |batch: &Batch| one_zero(&batch.column(0)?)).call([self])
+        Tool::OneZero.call(self.data_type.clone(), [self])
     }
 
     /// The same value, of which DataFusion can prove nothing: not that it is constant, sorted or equal to another.
     pub fn opaque(self) -> Self {
         // Any function of constants counts as one, but a function of nothing does not.
-        let unknown =
-            Kernel::new("unknown", DataType::Null, |batch: &Batch| Ok(new_null_array(batch.returns, batch.rows)));
-        Kernel::new("opaque", self.data_type.clone(), |batch: &Batch| batch.column(0))
-            .call([self, unknown.with_volatility(true).call([])])
+        Tool::Opaque.call(self.data_type.clone(), [self, Tool::Unknown.call(DataType::Null, [])])
     }
 
     /// The expression's value, if it is the same for every row.

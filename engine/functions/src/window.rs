@@ -6,10 +6,11 @@ use arrow::datatypes::DataType;
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunction};
-use datafusion::logical_expr::{Expr, WindowFunctionDefinition, WindowUDF, cast, lit};
+use datafusion::logical_expr::{Expr, ReversedUDWF, WindowFunctionDefinition, WindowUDF, cast, lit};
 
 use crate::Typed;
 use crate::call::Call;
+use crate::picking::Picking;
 use crate::registry::{Definition, define};
 use crate::sliding::recomputed;
 use crate::types::{DOUBLE, INT};
@@ -92,6 +93,17 @@ pub fn over_window(AggregateFunction { func, params }: AggregateFunction) -> Res
     (call.params.filter, call.params.distinct, call.params.null_treatment) =
         (params.filter, params.distinct, params.null_treatment);
     Ok(call)
+}
+
+/// Has a function hold the details that a plan would lose on its way to a cluster.
+pub fn self_contained(mut call: WindowFunction) -> WindowFunction {
+    let ignores_nulls = call.params.null_treatment == Some(NullTreatment::IgnoreNulls);
+    if let WindowFunctionDefinition::WindowUDF(function) = &mut call.fun
+        && (ignores_nulls || matches!(function.reverse_expr(), ReversedUDWF::Reversed(_)))
+    {
+        *function = Picking { function: Arc::clone(function), ignores_nulls, is_reversed: false }.into_function();
+    }
+    call
 }
 
 /// Has an aggregate computed afresh for each frame, unless it can take back exactly the rows that leave one.

@@ -22,6 +22,7 @@ use skep_formats::Scan;
 use skep_metastore::Encoding;
 use skep_store::Place;
 
+use crate::portable::Provenance;
 use crate::{Error, HiveTable, Part, Result, Test};
 
 /// For the guess at a number of rows, where the files do not say.
@@ -95,6 +96,12 @@ impl HiveTable {
         let url = origin.url.clone();
         let scan = Scan { origin, schema: self.schema.clone(), projection: projection.map(Vec::as_slice), notices };
         let source = self.format(encoding)?.source(scan, &mut files).await?;
+
+        let (encoding, properties, environment) =
+            (encoding.clone(), self.format_properties(), self.environment.clone());
+        let provenance =
+            Arc::new(Provenance { table: self.table.name.clone(), place, encoding, properties, environment });
+        let files = files.into_iter().map(|file| file.with_extension(Arc::clone(&provenance))).collect_vec();
 
         let schema = self.schema.table_schema();
         let statistics = match files.iter().map(|file| file.statistics.as_deref()).collect::<Option<Vec<_>>>() {

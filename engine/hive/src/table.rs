@@ -1,5 +1,6 @@
 //! A Hive table as it stood in one version of the catalog.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Fields, Schema};
@@ -125,12 +126,16 @@ impl HiveTable {
     }
 
     pub fn format(&self, encoding: &Encoding) -> Result<Arc<dyn Format>> {
+        Ok(skep_formats::format(encoding, &self.format_properties(), self.environment.zone)?)
+    }
+
+    pub(crate) fn format_properties(&self) -> BTreeMap<String, String> {
         let mut properties = self.table.definition.description.properties.clone();
         // Hive 3 reads no Parquet timestamps but INT96.
         if matches!(self.home, Home::Attached { .. }) {
             properties.entry("hive.parquet.write.int64.timestamp".into()).or_insert("false".into());
         }
-        Ok(skep_formats::format(encoding, &properties, self.environment.zone)?)
+        properties
     }
 
     pub(crate) fn storage(&self) -> &Storage {
@@ -162,7 +167,7 @@ impl HiveTable {
         listed.iter_mut().for_each(|listed| listed.files.retain(is_visible));
 
         // Checked last, so that what is removed meanwhile is an error and never a part of the rows.
-        let now = self.storage().metastore.snapshot().await?.version(&self.files.location).await?;
+        let now = self.storage().metastore.for_one_question().await?.version(&self.files.location).await?;
         if self.is_rewritten_in(&now) {
             return Err(Error::Rewritten(self.table.name.clone()));
         }

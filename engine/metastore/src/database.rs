@@ -38,6 +38,7 @@ pub struct Part {
 }
 
 const POSTGRES_TIMEOUT: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Part {
     /// Creates or upgrades the part first, if need be.
@@ -49,12 +50,16 @@ impl Part {
         }
     }
 
+    pub fn file_in(&self, folder: &Path) -> PathBuf {
+        folder.join(format!("{}.db", self.name))
+    }
+
     async fn open_sqlite(&'static self, folder: &Path) -> Result<AnyPool> {
         // Neither SQLite's switch to WAL nor sqlx's migrator waits for another process that is doing the same.
         let opening = open_private_file(&folder.join(format!("{}.lock", self.name))).map_err(sqlx::Error::Io)?;
         opening.lock().map_err(sqlx::Error::Io)?;
 
-        let path = std::path::absolute(folder.join(format!("{}.db", self.name))).map_err(sqlx::Error::Io)?;
+        let path = std::path::absolute(self.file_in(folder)).map_err(sqlx::Error::Io)?;
         if !path.exists() {
             open_private_file(&path).map_err(sqlx::Error::Io)?;
         }
@@ -68,6 +73,8 @@ impl Part {
         self.migrate(&mut connection).await?;
         let pool = AnyPoolOptions::new()
             .max_connections(16)
+            .min_connections(1)
+            .idle_timeout(IDLE_TIMEOUT)
             .acquire_timeout(Duration::from_secs(60))
             .test_before_acquire(false)
             .after_connect(|connection, _| Box::pin(async { connection.execute(self.pragmas).await.map(drop) }));
@@ -81,7 +88,7 @@ impl Part {
         self.migrate(&mut connection).await?;
         connection.close().await?;
         // Every worker has a pool, and a server allows 100 connections by default.
-        let options = AnyPoolOptions::new().max_connections(4).idle_timeout(Duration::from_secs(30));
+        let options = AnyPoolOptions::new().max_connections(4).idle_timeout(IDLE_TIMEOUT);
         Ok(options.acquire_timeout(POSTGRES_TIMEOUT).connect_lazy(url)?)
     }
 
@@ -92,7 +99,8 @@ impl Part {
         });
         let mut migrator = Migrator::with_migrations(migrations.collect());
         migrator.dangerous_set_table_name(self.versions);
-        migrator.run(connection).await.map_err(|error| match error {
+        // The compiler cannot prove that `run` is Send, and the history is opened in a task.
+        migrator.run_direct(None, connection, false).await.map_err(|error| match error {
             MigrateError::VersionMissing(version) => Error::Newer(version),
             error => Error::Migration(error),
         })

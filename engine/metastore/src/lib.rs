@@ -1,14 +1,19 @@
 //! What all gateways and workers share: the catalog of databases, tables, views, partitions, jobs and pending file work,
-//! and the records of sessions.
+//! the records of sessions, and the history of statements.
 //!
 //! The catalog is read through a [`Snapshot`] and changed through a [`Transaction`].
 
 mod classes;
 mod database;
+mod edition;
+pub mod groups;
+pub mod history;
 pub mod jobs;
+mod memo;
 mod model;
 mod partition_names;
 mod private;
+mod reading;
 pub mod resources;
 pub mod rights;
 mod scratch;
@@ -27,13 +32,16 @@ use sqlx::migrate::MigrateError;
 pub use classes::Classes;
 pub use database::Address;
 use database::Part;
+pub use edition::Edition;
+use edition::Editions;
 use jobs::{Bell, JobId, Limits};
+use memo::Memos;
 pub use model::*;
 pub use partition_names::{DEFAULT_PARTITION, partition_name, partition_values};
 pub use private::create_private_folder;
+pub use reading::Snapshot;
 pub use scratch::Scratch;
 pub use sessions::{SessionDefinition, SessionRecord, SessionStore};
-pub use snapshot::Snapshot;
 pub use transaction::Transaction;
 
 static CATALOG: Part = Part {
@@ -45,6 +53,7 @@ static CATALOG: Part = Part {
         include_str!("../migrations/catalog/0003_jobs.sql"),
         include_str!("../migrations/catalog/0004_views.sql"),
         include_str!("../migrations/catalog/0005_rights.sql"),
+        include_str!("../migrations/catalog/0006_groups.sql"),
     ],
     pragmas: "PRAGMA busy_timeout = 60000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
 };
@@ -70,6 +79,9 @@ pub enum Error {
     Migration(MigrateError),
     #[error("The metastore holds a damaged entry: {0}")]
     Damaged(#[from] serde_json::Error),
+    /// [`Metastore::read`] starts again.
+    #[error("The catalog changed while it was read")]
+    Torn,
     #[error("The metastore is unavailable: {0}")]
     Unavailable(#[from] sqlx::Error),
 }
@@ -82,6 +94,7 @@ pub struct Metastore {
     begin_snapshot: &'static str,
     begin_transaction: &'static str,
     bell: Arc<Bell>,
+    memos: Arc<Memos>,
     limits: Limits,
 }
 
@@ -97,7 +110,8 @@ impl Metastore {
             ),
         };
         let (pool, bell) = (CATALOG.open(address).await?, Arc::new(Bell::new(address.clone())));
-        Ok(Self { pool, begin_snapshot, begin_transaction, bell, limits: Limits::default() })
+        let memos = Arc::new(Memos::new(Editions::of(&CATALOG, address)));
+        Ok(Self { pool, begin_snapshot, begin_transaction, bell, memos, limits: Limits::default() })
     }
 
     pub fn with_limits(self, limits: Limits) -> Self {
@@ -112,10 +126,6 @@ impl Metastore {
     pub async fn transaction(&self) -> Result<Transaction> {
         let snapshot = self.begin(self.begin_transaction).await?;
         Ok(Transaction { snapshot, bell: Arc::clone(&self.bell), rings: false })
-    }
-
-    async fn begin(&self, statement: &'static str) -> Result<Snapshot> {
-        Ok(Snapshot { connection: self.pool.begin_with(statement).await?, limits: self.limits })
     }
 }
 
@@ -163,6 +173,35 @@ mod tests {
 
         assert_eq!(before.database_names().await.unwrap(), ["default"]);
         assert_eq!(metastore.snapshot().await.unwrap().database_names().await.unwrap(), ["default", "sales"]);
+    }
+
+    #[tokio::test]
+    async fn what_is_read_twice_is_still_of_one_version_and_up_to_date() {
+        let (_folder, address, metastore) = new_metastore().await;
+        let (other_process, folder) = (Metastore::open(&address).await.unwrap(), Location::Managed("t".into()));
+        // Each change raises the folder's generation and adds a database.
+        let change = async || {
+            let mut transaction = other_process.transaction().await.unwrap();
+            let version = transaction.next_version(&folder, false).await.unwrap();
+            let default = transaction.require_database("default").await.unwrap();
+            transaction.put_database(&format!("n{}", version.generation), &default).await.unwrap();
+            transaction.commit().await.unwrap();
+        };
+        let generation = async || metastore.for_one_question().await?.version(&folder).await.map(|it| it.generation);
+        for expected in 1..3 {
+            change().await;
+            assert_eq!([generation().await.unwrap(), generation().await.unwrap()], [expected; 2]);
+        }
+        let mut interruption = Some(change);
+        let both = metastore.read(async |snapshot| {
+            let generation = snapshot.version(&folder).await?.generation;
+            if let Some(change) = interruption.take() {
+                change().await;
+            }
+            Ok::<_, Error>((generation as usize, snapshot.database_names().await?.len() - 1))
+        });
+        let (generation, databases) = both.await.unwrap();
+        assert_eq!(generation, databases);
     }
 
     #[tokio::test]

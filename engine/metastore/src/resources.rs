@@ -58,13 +58,13 @@ impl Snapshot {
     /// Names are in lower case.
     pub async fn resource(&mut self, name: &str) -> Result<Option<Resource>> {
         let query = sqlx::query_scalar("SELECT definition FROM resources WHERE name = $1").bind(name);
-        let json: Option<String> = query.fetch_optional(&mut *self.connection).await?;
+        let json: Option<String> = query.fetch_optional(self.connection().await?).await?;
         Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
     }
 
     pub async fn resources(&mut self) -> Result<BTreeMap<String, Resource>> {
         let query = sqlx::query_as("SELECT name, definition FROM resources");
-        let rows: Vec<(String, String)> = query.fetch_all(&mut *self.connection).await?;
+        let rows: Vec<(String, String)> = query.fetch_all(self.connection().await?).await?;
         rows.into_iter().map(|(name, json)| Ok((name, serde_json::from_str(&json)?))).collect()
     }
 }

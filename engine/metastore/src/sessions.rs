@@ -7,6 +7,7 @@ use sqlx::AnyPool;
 use uuid::Uuid;
 
 use crate::database::Part;
+use crate::edition::{Edition, Editions};
 use crate::{Address, GatewayId, Result, Revision};
 
 static SESSIONS: Part = Part {
@@ -47,13 +48,20 @@ pub struct SessionRecord {
 
 pub struct SessionStore {
     pool: AnyPool,
+    editions: Editions,
     /// This process, which holds each session that it writes.
     pub gateway: GatewayId,
 }
 
 impl SessionStore {
     pub async fn open(address: &Address) -> Result<Self> {
-        Ok(Self { pool: SESSIONS.open(address).await?, gateway: GatewayId::random() })
+        let pool = SESSIONS.open(address).await?;
+        Ok(Self { pool, editions: Editions::of(&SESSIONS, address), gateway: GatewayId::random() })
+    }
+
+    /// While it is the same, so is every record.
+    pub fn edition(&self) -> Option<Edition> {
+        self.editions.current()
     }
 
     /// The deployment's key. The first gateway to ask makes it.

@@ -103,7 +103,7 @@ impl Transaction {
              RETURNING mark, generation, rewritten",
         );
         let query = query.bind(folder.key()).bind(Mark::random().0).bind(i64::from(rewrites));
-        Ok(version(query.fetch_one(&mut *self.snapshot.connection).await?))
+        Ok(version(query.fetch_one(self.snapshot.connection().await?).await?))
     }
 
     /// Adds a partition, or replaces the definition of the one with its name.
@@ -140,11 +140,11 @@ impl Transaction {
         if self.rings {
             return Arc::clone(&self.bell).commit_and_ring(self).await;
         }
-        Ok(self.snapshot.connection.commit().await?)
+        Ok(self.snapshot.commit().await?)
     }
 
     pub(crate) async fn execute(&mut self, query: Query<'_, Any, AnyArguments>) -> Result<()> {
-        query.execute(&mut *self.snapshot.connection).await?;
+        query.execute(self.snapshot.connection().await?).await?;
         Ok(())
     }
 }

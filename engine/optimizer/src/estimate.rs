@@ -4,17 +4,17 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::{JoinType, Result};
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::CastExpr;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
-use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
 use crate::Plan;
-use crate::lineage::{Origin, origin, position};
+use crate::lineage::{origin_of_value, position};
 use crate::selectivity::{self, number};
 
 /// For a source that does not know its size. Taken as large, so that a side of known size is built in its place.
@@ -45,10 +45,12 @@ impl Values {
         Self { rows, distinct: rows, remaining: rows, bounds: None, is_counted: false }
     }
 
-    /// As if the column went on, as densely, across the other's range too.
+    /// As if the column went on, as densely, across the other's range too, but for no more values than are left there.
+    /// A filter that picks a year from a calendar of centuries is likely to pick one that has facts.
     fn widened_to(&self, other: &Self) -> Self {
         let Some(((low, high), (other_low, other_high))) = self.bounds.zip(other.bounds) else { return *self };
         let factor = (high.max(other_high) - low.min(other_low) + 1.0) / (high - low + 1.0);
+        let factor = factor.min(other.remaining / self.distinct).max(1.0);
         Self { rows: self.rows * factor, distinct: self.distinct * factor, ..*self }
     }
 }
@@ -120,8 +122,14 @@ fn of_operator(plan: &Plan, inputs: &[Rc<Estimate>]) -> Estimate {
     } else if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
         joined_rows(join, first, &inputs[1])
     } else if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
-        first.combinations(aggregate.group_expr().expr().iter().map(|(key, _)| key))
-    } else if plan.is::<CrossJoinExec>() || plan.is::<NestedLoopJoinExec>() {
+        groups(aggregate, first)
+    } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {
+        match join.join_type() {
+            JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => first.rows,
+            JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark => inputs[1].rows,
+            JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full => first.rows * inputs[1].rows,
+        }
+    } else if plan.is::<CrossJoinExec>() {
         first.rows * inputs[1].rows
     } else {
         inputs.iter().map(|input| input.rows).sum()
@@ -129,18 +137,18 @@ fn of_operator(plan: &Plan, inputs: &[Rc<Estimate>]) -> Estimate {
     let rows = rows.min(plan.fetch().map_or(f64::MAX, |limit| limit as f64)).max(1.0);
     let columns = (0..plan.schema().fields().len())
         .map(|column| {
-            origin(plan, column)
-                .or_else(|| widened(plan, column))
-                .map_or(Values::unknown(rows), |at| inputs[at.input].columns[at.column])
+            origin_of_value(plan, column).map_or(Values::unknown(rows), |at| inputs[at.input].columns[at.column])
         })
         .map(|values| Values { remaining: values.remaining.min(rows), ..values });
     Estimate { rows, columns: columns.collect() }
 }
 
-/// The column that a projection casts from one integer type to another, as it does to join an INT with a BIGINT.
-fn widened(plan: &Plan, column: usize) -> Option<Origin> {
-    let cast = plan.downcast_ref::<ProjectionExec>()?.expr()[column].expr.downcast_ref::<CastExpr>()?;
-    position(cast.expr()).filter(|_| cast.cast_type().is_integer()).map(|column| Origin { input: 0, column })
+fn groups(aggregate: &AggregateExec, input: &Estimate) -> f64 {
+    match aggregate.group_expr().expr() {
+        // NOT IN joins all of its rows with such groups, which must therefore be the build side.
+        [_] if aggregate.schema().field(0).data_type() == &DataType::Boolean => input.rows.min(3.0),
+        keys => input.combinations(keys.iter().map(|(key, _)| key)),
+    }
 }
 
 fn joined_rows(join: &HashJoinExec, left: &Estimate, right: &Estimate) -> f64 {

@@ -8,6 +8,7 @@ use datafusion::common::{JoinType, Result, internal_datafusion_err};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
+use skep_vector::is_whole;
 
 use crate::Plan;
 use crate::estimate::{Estimator, Values, key_count};
@@ -16,6 +17,8 @@ use crate::lineage::column_at;
 
 /// Up to this many rows, one thread builds a table that all share. That spares the larger side a repartition.
 const MAX_SHARED_BUILD_ROWS: f64 = 4e6;
+/// The same where the keys are whole, so that the table is quick to build and can give the scans its key sets.
+const MAX_INDEXED_BUILD_ROWS: f64 = 32e6;
 /// A semi-join that keeps at most this share of its rows is done before the inner joins.
 const SELECTIVE_SEMI_JOIN: f64 = 0.5;
 
@@ -23,10 +26,10 @@ const SELECTIVE_SEMI_JOIN: f64 = 0.5;
 pub struct JoinOrder;
 
 impl PhysicalOptimizerRule for JoinOrder {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         let estimator = &mut Estimator::default();
         let plan = order(plan, estimator)?;
-        Ok(plan.transform_up(|node| choose_build_side(node, estimator))?.data)
+        Ok(plan.transform_up(|node| choose_build_side(node, estimator, config))?.data)
     }
 
     fn name(&self) -> &str {
@@ -149,11 +152,16 @@ impl Search<'_> {
     }
 }
 
-fn choose_build_side(plan: Plan, estimator: &mut Estimator) -> Result<Transformed<Plan>> {
+fn choose_build_side(plan: Plan, estimator: &mut Estimator, config: &ConfigOptions) -> Result<Transformed<Plan>> {
     let [left, right] = plan.children()[..] else { return Ok(Transformed::no(plan)) };
     let (left, right) = (estimator.of(left)?.rows, estimator.of(right)?.rows);
     let chosen = if let Some(join) = plan.downcast_ref::<HashJoinExec>().filter(|join| !join.null_aware) {
-        let is_small = left.min(right) <= MAX_SHARED_BUILD_ROWS;
+        let schema = join.left().schema();
+        let is_indexed = join.on().iter().all(|(key, _)| key.data_type(&schema).is_ok_and(|key| is_whole(&key)));
+        // On a cluster, which has no such filters, each task would build the table for itself.
+        let is_local = config.optimizer.enable_dynamic_filter_pushdown;
+        let is_small =
+            left.min(right) <= if is_indexed && is_local { MAX_INDEXED_BUILD_ROWS } else { MAX_SHARED_BUILD_ROWS };
         let mode = if is_small { PartitionMode::CollectLeft } else { PartitionMode::Partitioned };
         if right < left { join.swap_inputs(mode)? } else { join.builder().with_partition_mode(mode).build_exec()? }
     } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>().filter(|_| right < left) {

@@ -11,11 +11,13 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, lit};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::repartition::RepartitionExec;
+use skep_vector::is_whole;
 
 use crate::Plan;
 use crate::estimate::Estimator;
@@ -24,10 +26,8 @@ use crate::lineage::{column_at, key_positions, origin};
 // What is done with a filter, by the largest share of rows that it is expected to pass.
 /// It goes to the scan, which skips row groups and pages by it.
 const SEND: f64 = 0.99;
-/// It is also tested on each row after the scan, if that spares a join or an aggregate.
+/// It is also tested on each row after the scan, if that spares a join or an aggregate. Whole keys get a key set for that.
 const TEST_ABOVE_SCAN: f64 = 0.3;
-/// The reader tests it, and decodes the other columns only for the rows that pass.
-const TEST_IN_READER: f64 = 0.02;
 
 #[derive(Debug)]
 pub struct KeyFilters;
@@ -81,7 +81,7 @@ fn with_key_filter(plan: &Plan, estimator: &mut Estimator, config: &ConfigOption
     Ok(Some(Arc::new(join.with_dynamic_filter_expr(filter)?)))
 }
 
-fn drops_unmatched_probe_rows(join: &HashJoinExec) -> bool {
+pub fn drops_unmatched_probe_rows(join: &HashJoinExec) -> bool {
     use JoinType::*;
     matches!(join.join_type(), Inner | Left | LeftSemi | RightSemi | LeftAnti | LeftMark)
         && *join.partition_mode() == PartitionMode::CollectLeft
@@ -132,23 +132,21 @@ impl Sending<'_> {
         keys: Vec<Arc<dyn PhysicalExpr>>,
         saves_work: bool,
     ) -> Result<Option<Plan>> {
-        // The reader would compute such a column a second time, to test it.
+        // The reader would compute such a column a second time, to prune by it.
         let files = scan.data_source().downcast_ref::<FileScanConfig>();
         let columns = files.and_then(|files| files.file_source().projection());
         if columns.is_some_and(|columns| columns.iter().any(|column| is_volatile(&column.expr))) {
             return Ok(None);
         }
+        let has_key_sets = keys.iter().all(|key| key.data_type(&scan.schema()).is_ok_and(|key| is_whole(&key)));
         let filter = Arc::clone(self.filter).with_new_children(keys)?;
-        let mut config = self.config.clone();
-        let in_reader = files.is_some() && self.share <= TEST_IN_READER;
-        config.execution.parquet.pushdown_filters = in_reader;
         if self.share > SEND {
             return Ok(None);
         }
-        let pushed = scan.data_source().try_pushdown_filters(vec![Arc::clone(&filter)], &config)?;
+        let pushed = scan.data_source().try_pushdown_filters(vec![Arc::clone(&filter)], self.config)?;
         let Some(source) = pushed.updated_node else { return Ok(None) };
         let scan: Plan = Arc::new(scan.clone().with_data_source(source));
-        if in_reader || !saves_work || self.share > TEST_ABOVE_SCAN {
+        if has_key_sets || !saves_work || self.share > TEST_ABOVE_SCAN {
             return Ok(Some(scan));
         }
         Ok(Some(Arc::new(FilterExec::try_new(filter, scan)?)))

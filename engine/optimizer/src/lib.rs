@@ -4,8 +4,9 @@
 //! side from estimates, and send a join's keys down to the scan that feeds it. An estimate can make a plan slow, but
 //! never changes its rows.
 //!
-//! [`rewrite`] comes before all of that, and puts materialized views into a logical plan.
+//! [`rewrite`] comes before all of that, and puts materialized views into a logical plan. [`with_sieves`] comes after it.
 
+mod build_order;
 mod estimate;
 mod join_graph;
 mod join_order;
@@ -15,6 +16,7 @@ mod lookup;
 mod pushdown;
 pub mod rewrite;
 mod selectivity;
+mod sieves;
 
 use std::sync::Arc;
 
@@ -23,7 +25,8 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
 
-pub use lookup::{for_lookups, pinned_by_lookup, scan_of_lookup};
+pub use lookup::{for_lookups, is_constant, pinned_by_lookup, scan_of_lookup};
+pub use sieves::with_sieves;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -33,7 +36,9 @@ pub fn rules() -> Vec<Rule> {
     let mut rules: Vec<Rule> = Vec::new();
     for rule in PhysicalOptimizer::new().rules {
         match rule.name() {
-            "join_selection" => rules.extend([Arc::new(join_order::JoinOrder) as Rule, rule]),
+            "join_selection" => {
+                rules.extend([Arc::new(join_order::JoinOrder) as Rule, rule, Arc::new(build_order::HideBuildOrder)])
+            }
             name if name.starts_with("FilterPushdown") => rules.push(Arc::new(pushdown::WhereNamesDiffer(rule))),
             "SanityCheckPlan" => rules.extend([Arc::new(key_filters::KeyFilters) as Rule, rule]),
             _ => rules.push(rule),

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use datafusion::common::JoinType;
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::expressions::{CastExpr, Column};
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
@@ -56,9 +57,24 @@ fn origin_in_join(join: &HashJoinExec, column: usize) -> Option<Origin> {
     }
 }
 
+/// The same, or the column that a projection has [`widened`].
+pub fn origin_of_value(plan: &Plan, column: usize) -> Option<Origin> {
+    let Some(projection) = plan.downcast_ref::<ProjectionExec>() else { return origin(plan, column) };
+    Some(Origin { input: 0, column: widened(&projection.expr()[column].expr, &projection.input().schema())? })
+}
+
 /// The position of the column that `expr` is, if it is no more than that.
 pub fn position(expr: &PhysicalExprRef) -> Option<usize> {
     expr.downcast_ref::<Column>().map(Column::index)
+}
+
+/// The same, or of the integer column that it widens, as to join an INT with a BIGINT.
+pub fn widened(expr: &PhysicalExprRef, input: &Schema) -> Option<usize> {
+    let Some(cast) = expr.downcast_ref::<CastExpr>() else { return position(expr) };
+    let (column, to) = (position(cast.expr())?, cast.cast_type());
+    let from = input.field(column).data_type();
+    (from.is_signed_integer() && to.is_signed_integer() && from.primitive_width() <= to.primitive_width())
+        .then_some(column)
 }
 
 pub fn column_at(plan: &Plan, position: usize) -> PhysicalExprRef {

@@ -1,16 +1,26 @@
-//! A short way through the optimizer for a query that only picks rows and columns of one table.
+//! A short way through the optimizer for a query that only picks rows and columns of one table, or reads none.
 //!
 //! All of DataFusion's rules together take longer than finding a row by its key does, and only three can apply here.
 
 use std::sync::Arc;
 
-use datafusion::common::Column;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, Result};
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, TableScan};
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+
+use crate::{Plan, Rule};
+
+/// Up to so many bytes, a lookup gains less from other cores than it takes to plan for them.
+const SMALL_FILES: u64 = 32 << 20;
 
 /// The scan under a plan that does nothing else.
 pub fn scan_of_lookup(plan: &LogicalPlan) -> Option<&TableScan> {
@@ -27,6 +37,16 @@ pub fn scan_of_lookup(plan: &LogicalPlan) -> Option<&TableScan> {
             scan_of_lookup(&projection.input)
         }
         _ => None,
+    }
+}
+
+/// Whether it reads no table and gives one row, as `SELECT 1` does.
+pub fn is_constant(plan: &LogicalPlan) -> bool {
+    let is_plain = |expr: &Expr| expr.exists(|part| Ok(matches!(part, Expr::ScalarSubquery(_)))).is_ok_and(|has| !has);
+    match plan {
+        LogicalPlan::EmptyRelation(_) => true,
+        LogicalPlan::Projection(projection) => projection.expr.iter().all(is_plain) && is_constant(&projection.input),
+        _ => false,
     }
 }
 
@@ -54,7 +74,7 @@ fn pin(condition: &Expr) -> Option<&Column> {
     value.try_as_col().filter(|_| !right.any_column_refs())
 }
 
-/// It has no physical rules, so the scan must prune and split by itself.
+/// A scan of anything but files must prune and split by itself.
 pub fn for_lookups(full: &SessionState) -> SessionState {
     let mut config = full.config().clone();
     config.options_mut().optimizer.max_passes = 1;
@@ -65,6 +85,36 @@ pub fn for_lookups(full: &SessionState) -> SessionState {
             Arc::new(PushDownFilter::new()),
             Arc::new(OptimizeProjections::new()),
         ])
-        .with_physical_optimizer_rules(Vec::new())
+        .with_physical_optimizer_rules(vec![Arc::new(ForFiles(full.physical_optimizers().to_vec()))])
         .build()
+}
+
+/// Runs the usual physical rules on a lookup in large files. Small ones need only be told what to skip.
+#[derive(Debug)]
+struct ForFiles(Vec<Rule>);
+
+impl PhysicalOptimizerRule for ForFiles {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let is_wanted: fn(&&Rule) -> bool = match size_of_files(&plan) {
+            0 => return Ok(plan),
+            1..=SMALL_FILES => |rule| rule.name() == "FilterPushdown",
+            _ => |_| true,
+        };
+        self.0.iter().filter(is_wanted).try_fold(plan, |plan, rule| rule.optimize(plan, config))
+    }
+
+    fn name(&self) -> &str {
+        "ForFiles"
+    }
+
+    fn schema_check(&self) -> bool {
+        false
+    }
+}
+
+fn size_of_files(plan: &Plan) -> u64 {
+    match plan.downcast_ref::<DataSourceExec>().and_then(|scan| scan.data_source().downcast_ref::<FileScanConfig>()) {
+        Some(scan) => scan.file_groups.iter().flat_map(FileGroup::iter).map(|file| file.object_meta.size).sum(),
+        None => plan.children().into_iter().map(size_of_files).sum(),
+    }
 }

@@ -1,5 +1,6 @@
 //! The registry of stores: local folders, S3 and HDFS. Every path from a user passes through it, each time it is used.
 
+mod address;
 mod globs;
 mod links;
 mod local;
@@ -13,12 +14,13 @@ mod wildcards;
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use object_store::{ObjectMeta, ObjectStore};
+use object_store::ObjectMeta;
 use parking_lot::Mutex;
 use skep_metastore::Location;
 
+use address::Access;
+pub use address::Address;
 pub use globs::Match;
 use links::Links;
 pub use login::{Login, is_endpoint};
@@ -61,7 +63,7 @@ pub struct Stores {
     settings: Settings,
     permission: Permission,
     /// By bucket or name node.
-    connected: Mutex<HashMap<String, Arc<dyn ObjectStore>>>,
+    connected: Mutex<HashMap<String, Remote>>,
 }
 
 /// A file that a listing found.
@@ -170,15 +172,16 @@ impl Stores {
 
     fn connect(&self, uri: Uri) -> Result<Place> {
         let mut connected = self.connected.lock();
-        let store = match connected.get(&uri.origin) {
-            Some(store) => Arc::clone(store),
-            None => uri.connect(&self.settings, &Login::default())?,
-        };
+        if let Some(known) = connected.get(&uri.origin) {
+            return Ok(Place::Remote(known.at(uri.path)));
+        }
+        let access = Access::new(&uri, &self.settings, &Login::default());
+        let remote = Remote::connect(uri, access)?;
         if connected.len() >= MAX_CONNECTED {
             connected.clear();
         }
-        connected.insert(uri.origin.clone(), Arc::clone(&store));
-        Ok(Place::Remote(Remote { uri, store }))
+        connected.insert(remote.uri.origin.clone(), remote.clone());
+        Ok(Place::Remote(remote))
     }
 
     /// A store that is reached with a statement's own login is not kept, so no other statement can get it.
@@ -189,7 +192,8 @@ impl Stores {
         if uri.is_hdfs() || login.is_servers() {
             return self.connect(uri);
         }
-        Ok(Place::Remote(Remote { store: uri.connect(&self.settings, login)?, uri }))
+        let access = Access::new(&uri, &self.settings, login);
+        Remote::connect(uri, access).map(Place::Remote)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs::{self, Metadata};
 use std::io::{self, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -79,10 +79,23 @@ impl Walk<'_> {
     }
 }
 
+pub fn names(folder: &Path) -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in if_present(fs::read_dir(folder))?.into_iter().flatten() {
+        let entry = entry?;
+        if entry.file_type()?.is_file() {
+            names.push(entry.file_name().to_string_lossy().into_owned());
+        }
+    }
+    Ok(names)
+}
+
 pub fn object(path: &Path, metadata: &Metadata) -> Result<ObjectMeta> {
     let location = object_store::path::Path::from_absolute_path(path).map_err(io::Error::other).at(path)?;
     let last_modified = metadata.modified().at(path)?.into();
-    Ok(ObjectMeta { location, last_modified, size: metadata.len(), e_tag: None, version: None })
+    // A copy may keep the size and the time of the file that it replaces, but not these.
+    let version = Some(format!("{} {}.{}", metadata.ino(), metadata.ctime(), metadata.ctime_nsec()));
+    Ok(ObjectMeta { location, last_modified, size: metadata.len(), e_tag: None, version })
 }
 
 /// Makes a folder and those above it, durably.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use object_store::StaticCredentialProvider;
 use object_store::aws::{AmazonS3Builder, AwsCredential};
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
@@ -28,17 +29,25 @@ const CLASSES: [(&str, &str); 3] = [
 ];
 
 /// The default is the server's own. It has no `Debug`, as it holds secrets.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Login {
-    credential: Option<Arc<AwsCredential>>,
+    credential: Option<Credential>,
     endpoint: Option<Endpoint>,
     region: Option<String>,
     /// A property that would have HDFS reached in another way than the server's.
     hdfs_key: Option<String>,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Credential {
+    key_id: String,
+    secret_key: String,
+    token: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Endpoint {
-    scheme: &'static str,
+    scheme: String,
     host: String,
     is_path_style: bool,
 }
@@ -58,7 +67,7 @@ impl Login {
         let properties = Properties(lower.filter(|(_, value)| !value.is_empty()).collect());
         properties.refuse_unknown()?;
         let login = Self {
-            credential: properties.credential()?.map(Arc::new),
+            credential: properties.credential()?,
             endpoint: properties.endpoint()?,
             region: properties.get(&REGION).map(|(key, text)| plain_name(key, text)).transpose()?,
             hdfs_key: properties.0.iter().find(|(key, value)| is_about_hdfs(key, value)).map(|(key, _)| key.clone()),
@@ -110,14 +119,14 @@ impl Login {
                 AmazonS3Builder::new()
                     .with_endpoint(url)
                     .with_region(region.unwrap_or("us-east-1"))
-                    .with_allow_http(*scheme == "http")
+                    .with_allow_http(scheme == "http")
                     .with_virtual_hosted_style_request(!is_path_style)
                     // Without this, the library would ask for the machine's role.
                     .with_skip_signature(true)
             }
         };
-        if let Some(AwsCredential { key_id, secret_key, token }) = self.credential.as_deref() {
-            let copy = AwsCredential { key_id: key_id.clone(), secret_key: secret_key.clone(), token: token.clone() };
+        if let Some(Credential { key_id, secret_key, token }) = self.credential.clone() {
+            let copy = AwsCredential { key_id, secret_key, token };
             builder =
                 builder.with_credentials(Arc::new(StaticCredentialProvider::new(copy))).with_skip_signature(false);
         }
@@ -159,7 +168,7 @@ impl Properties {
         }
     }
 
-    fn credential(&self) -> Result<Option<AwsCredential>> {
+    fn credential(&self) -> Result<Option<Credential>> {
         // They go into the headers of requests.
         let get = |keys: &Keys| match self.get(keys) {
             Some((key, text)) if !text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) => {
@@ -168,7 +177,7 @@ impl Properties {
             found => Ok(found.map(|(_, text)| text.to_owned())),
         };
         match (get(&ACCESS_KEY)?, get(&SECRET_KEY)?, get(&TOKEN)?) {
-            (Some(key_id), Some(secret_key), token) => Ok(Some(AwsCredential { key_id, secret_key, token })),
+            (Some(key_id), Some(secret_key), token) => Ok(Some(Credential { key_id, secret_key, token })),
             (None, None, None) => Ok(None),
             _ => Err(Error::Invalid(format!("Give both {} and {}, or neither", ACCESS_KEY[0], SECRET_KEY[0]))),
         }
@@ -194,7 +203,11 @@ impl Properties {
             return Err(invalid());
         }
         // An address has no subdomain for a bucket.
-        Ok(Some(Endpoint { scheme, host: host.into(), is_path_style: is_address || is_path_style != Some(false) }))
+        Ok(Some(Endpoint {
+            scheme: scheme.into(),
+            host: host.into(),
+            is_path_style: is_address || is_path_style != Some(false),
+        }))
     }
 }
 

@@ -46,6 +46,27 @@ impl Place {
         }
     }
 
+    /// `below` is Skep's own, as in `a/b`. It is not checked.
+    pub fn join(&self, below: &str) -> Self {
+        match self {
+            Self::Local(path) => Self::Local(path.join(below)),
+            Self::Remote(remote) => Self::Remote(remote.at(below.split('/').fold(remote.uri.path.clone(), Path::join))),
+        }
+    }
+
+    /// The files that are directly in a folder, in order. One that is not there has none.
+    pub async fn names(&self) -> Result<Vec<String>> {
+        let mut names = match self {
+            Self::Local(path) => local::names(path).at(path)?,
+            Self::Remote(remote) => {
+                let files = remote.children().await?.into_iter().filter(|(_, file)| file.is_some());
+                files.filter_map(|(path, _)| path.filename().map(str::to_owned)).collect()
+            }
+        };
+        names.sort();
+        Ok(names)
+    }
+
     /// Whether this is `other`, or a folder above it.
     pub fn encloses(&self, other: &Self) -> bool {
         match (self, other) {

@@ -6,11 +6,10 @@ use std::{fmt, io};
 
 use futures::{StreamExt, TryStreamExt};
 use hdfs_native_object_store::HdfsObjectStoreBuilder;
-use object_store::aws::AmazonS3Builder;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 
-use crate::{Error, File, Judge, Login, Result, Settings, Verdict, if_present};
+use crate::{Access, Error, File, Judge, Result, Verdict, if_present};
 
 const S3: &str = "s3://";
 const HDFS: &str = "hdfs://";
@@ -81,22 +80,6 @@ impl Uri {
         self.origin.starts_with(HDFS)
     }
 
-    pub fn connect(&self, settings: &Settings, login: &Login) -> Result<Arc<dyn ObjectStore>> {
-        let store = match self.origin.strip_prefix(S3) {
-            Some("") => return Err(Error::Invalid(format!("{self} names no bucket"))),
-            Some(bucket) => s3(bucket, settings, login),
-            None => {
-                let mut builder = HdfsObjectStoreBuilder::new().with_config(settings.hdfs.clone());
-                // With no host, it is that of fs.defaultFS.
-                if self.origin != HDFS {
-                    builder = builder.with_url(&self.origin);
-                }
-                builder.build().map(|store| Arc::new(store) as _)
-            }
-        };
-        store.map_err(|error| self.failure(error.into()))
-    }
-
     pub fn failure(&self, source: io::Error) -> Error {
         Error::Io { place: self.to_string(), source }
     }
@@ -108,13 +91,14 @@ impl fmt::Display for Uri {
     }
 }
 
-fn s3(bucket: &str, settings: &Settings, login: &Login) -> object_store::Result<Arc<dyn ObjectStore>> {
+fn s3(bucket: &str, access: &Access) -> object_store::Result<Arc<dyn ObjectStore>> {
+    let Access { settings, login, .. } = access;
     let retry = RetryConfig { retry_timeout: RETRY_TIME, ..RetryConfig::default() };
-    let mut builder = AmazonS3Builder::from_env().with_config("timeout".parse()?, REQUEST_TIME);
-    for (key, value) in &settings.s3 {
+    let mut builder = access.s3_environment()?.with_config("timeout".parse()?, REQUEST_TIME);
+    for (key, value) in settings {
         builder = builder.with_config(key.parse()?, value);
     }
-    if settings.s3.get("endpoint").is_some_and(|endpoint| endpoint.starts_with("http://")) {
+    if settings.get("endpoint").is_some_and(|endpoint| endpoint.starts_with("http://")) {
         builder = builder.with_allow_http(true);
     }
     let mut builder = login.apply(builder, bucket).with_bucket_name(bucket).with_retry(retry);
@@ -124,13 +108,37 @@ fn s3(bucket: &str, settings: &Settings, login: &Login) -> object_store::Result<
     Ok(Arc::new(builder.build()?))
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Remote {
     pub(crate) uri: Uri,
     pub(crate) store: Arc<dyn ObjectStore>,
+    pub(crate) access: Arc<Access>,
+}
+
+/// The store would show its settings.
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.uri, f)
+    }
 }
 
 impl Remote {
+    pub(crate) fn connect(uri: Uri, access: Access) -> Result<Self> {
+        let store = match uri.origin.strip_prefix(S3) {
+            Some("") => return Err(Error::Invalid(format!("{uri} names no bucket"))),
+            Some(bucket) => s3(bucket, &access),
+            None => {
+                let mut builder = HdfsObjectStoreBuilder::new().with_config(access.settings.clone());
+                // With no host, it is that of fs.defaultFS.
+                if uri.origin != HDFS {
+                    builder = builder.with_url(&uri.origin);
+                }
+                builder.build().map(|store| Arc::new(store) as _)
+            }
+        };
+        Ok(Self { store: store.map_err(|error| uri.failure(error.into()))?, uri, access: Arc::new(access) })
+    }
+
     /// HDFS has folders and renames. S3 has neither.
     pub(crate) fn has_folders(&self) -> bool {
         self.uri.is_hdfs()
@@ -141,7 +149,8 @@ impl Remote {
     }
 
     pub(crate) fn at(&self, path: Path) -> Self {
-        Self { uri: Uri { origin: self.uri.origin.clone(), path }, store: Arc::clone(&self.store) }
+        let uri = Uri { origin: self.uri.origin.clone(), path };
+        Self { uri, store: Arc::clone(&self.store), access: Arc::clone(&self.access) }
     }
 
     /// Names this place in an error.

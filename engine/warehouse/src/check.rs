@@ -38,7 +38,7 @@ impl Warehouse {
             }
             Err(error) => return Err(error),
         };
-        let reader = Reader::new(&table, Default::default());
+        let reader = table.reader(Default::default())?;
         let segments: Vec<_> = table.state.partitions.all().flat_map(|partition| partition.segments.clone()).collect();
         let checks = segments.iter().map(|segment| verify(&reader, Arc::clone(segment)));
         Ok(Some(Finding {
@@ -92,7 +92,7 @@ impl Warehouse {
 
 async fn verify(reader: &Arc<Reader>, segment: Arc<Segment>) -> Result<()> {
     let file = reader.open(Arc::clone(&segment), 0, Caching::Bypass).await?;
-    let (shape, place) = (file.shape(), file.place()?);
+    let (shape, place) = (file.shape(), file.place());
     if place.file().await?.is_none_or(|found| found.size != segment.size()) {
         return Err(file.corrupt(format!("it should have {} bytes", segment.size())));
     }

@@ -23,11 +23,9 @@ mod upkeep;
 pub mod view;
 mod write;
 
-use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::ArrayRef;
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool};
@@ -37,16 +35,16 @@ use skep_metastore::{Location, Metastore, TableId, TableName};
 use skep_store::Stores;
 use tokio::sync::Notify;
 
-use cache::Cache;
+use cache::Caches;
 pub use check::Finding;
 pub use edit::Edit;
 pub use lease::Lease;
 use lease::Leases;
 pub use partition::{Cover, PartitionKeys};
-pub use scan::Selection;
+pub use scan::{PortableScan, Selection, Share, Source};
 use state::State;
 pub use state::WarehouseTable;
-pub use write::{Merge, Mode, Rejection, Staged, Stager, Write, WriteOptions};
+pub use write::{Attempt, Merge, Mode, Order, Receipt, Rejection, Staged, Stager, Write, WriteOptions};
 
 /// How many tables' lists of segments a process remembers.
 const KNOWN_TABLES: usize = 1024;
@@ -120,9 +118,7 @@ pub struct Warehouse {
     memory: Arc<dyn MemoryPool>,
     settings: Settings,
     known: Mutex<LruCache<TableId, Arc<State>>>,
-    pages: Cache<ArrayRef>,
-    /// Footers and bloom filters. With a budget of their own, no scan can push them out.
-    indexes: Cache<Arc<dyn Any + Send + Sync>>,
+    caches: Arc<Caches>,
     leases: Leases,
     has_work: Notify,
 }
@@ -130,25 +126,28 @@ pub struct Warehouse {
 impl Warehouse {
     /// [`Warehouse::beat`] must run for as long as it is used.
     pub fn new(metastore: Metastore, stores: Arc<Stores>, memory: Arc<dyn MemoryPool>, settings: Settings) -> Self {
-        let for_indexes = settings.cache_size / 8;
         Self {
             metastore,
             stores,
             memory,
             known: Mutex::new(LruCache::new(KNOWN_TABLES)),
-            pages: Cache::new(settings.cache_size - for_indexes),
-            indexes: Cache::new(for_indexes),
+            caches: Arc::new(Caches::new(settings.cache_size)),
             leases: Leases::default(),
             has_work: Notify::new(),
             settings,
         }
     }
 
-    /// For the rows that one stream of a write gathers, or the blocks that one merge holds.
-    fn buffer_size(&self) -> usize {
-        match self.memory.memory_limit() {
-            MemoryLimit::Finite(limit) => MAX_BUFFER_SIZE.min(limit / 16),
-            _ => MAX_BUFFER_SIZE,
-        }
+    /// Hive tables share it.
+    pub fn page_cache(&self) -> &Arc<skep_vector::PageCache> {
+        &self.caches.pages
+    }
+}
+
+/// For the rows that one stream of a write gathers, or the blocks that one merge holds.
+fn buffer_size(memory: &dyn MemoryPool) -> usize {
+    match memory.memory_limit() {
+        MemoryLimit::Finite(limit) => MAX_BUFFER_SIZE.min(limit / 16),
+        _ => MAX_BUFFER_SIZE,
     }
 }

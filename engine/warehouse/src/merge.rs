@@ -8,14 +8,15 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use futures::Stream;
 use itertools::Itertools;
 
 use crate::cache::Caching;
 use crate::key::{Key, Keys, Span, first_row};
 use crate::scan::Filter;
-use crate::segment::{BLOCK_ROWS, Block, Folder, Opened, Reader, RunWriter, Segment, runs};
+use crate::segment::{BLOCK_ROWS, Block, Folder, Opened, RunWriter, Segment, runs};
+use crate::shape::Shape;
 use crate::{Result, WarehouseTable, reduce};
 
 /// Blocks are taken together up to this size, or each small one would make a batch.
@@ -24,7 +25,7 @@ const STEP_SIZE: usize = 128 << 10;
 const FOOTER_SIZE: usize = 32 << 10;
 
 pub struct Merge {
-    table: WarehouseTable,
+    shape: Arc<Shape>,
     columns: Vec<usize>,
     spans: Vec<Span>,
     filter: Filter,
@@ -47,7 +48,8 @@ struct Held {
 
 impl Merge {
     pub fn new(
-        table: &WarehouseTable,
+        shape: &Arc<Shape>,
+        memory: &Arc<dyn MemoryPool>,
         mut blocks: Vec<Block>,
         columns: Vec<usize>,
         spans: Vec<Span>,
@@ -55,9 +57,9 @@ impl Merge {
     ) -> Self {
         blocks.sort_by(|a, b| a.first().cmp(b.first()));
         Self {
-            merges: table.shape().model().merges_on_read(),
-            memory: MemoryConsumer::new(format!("Merging {}", table.table().name)).register(&table.warehouse.memory),
-            table: table.clone(),
+            merges: shape.model().merges_on_read(),
+            memory: MemoryConsumer::new(format!("Merging {}", shape.table.name)).register(memory),
+            shape: Arc::clone(shape),
             columns,
             spans,
             filter,
@@ -98,7 +100,7 @@ impl Merge {
 
     /// Returns its size.
     async fn hold(&mut self, block: Block) -> Result<usize> {
-        let (order, wanted) = (&self.table.shape().order, self.columns.len());
+        let (order, wanted) = (&self.shape.order, self.columns.len());
         let rows = self.filter.read(&block, &[&self.columns[..], order].concat(), &self.spans).await?;
         let keys = Keys::new(&rows.columns()[wanted..], rows.num_rows())?;
         let size = rows.get_array_memory_size();
@@ -121,7 +123,7 @@ impl Merge {
             let rows = concat_batches(first.rows.schema_ref(), &slices)?;
             let keys = parts.iter().flat_map(|(held, end)| (held.next..**end).map(|row| held.keys.get(row)));
             first.block.file.counts().rows_sorted.add(rows.num_rows());
-            self.ready.extend(reduce::sorted(self.table.shape(), &self.columns, &rows, keys, self.merges)?);
+            self.ready.extend(reduce::sorted(&self.shape, &self.columns, &rows, keys, self.merges)?);
         } else {
             self.ready.extend(slices);
         }
@@ -146,11 +148,12 @@ pub fn groups(mut segments: &[Arc<Segment>], memory: usize) -> impl Iterator<Ite
 }
 
 /// Writes adjacent runs of one tablet as one, which takes the rank of the newest.
-pub async fn rewrite(folder: &Folder, inputs: &[Arc<Segment>]) -> Result<Vec<Arc<Segment>>> {
-    let (table, oldest, newest) = (&folder.table, &inputs[0].record, &inputs[inputs.len() - 1].record);
-    let files = Reader::new(table, Default::default()).open_all(inputs, Caching::Bypass).await?;
+pub async fn rewrite(table: &WarehouseTable, folder: &Folder, inputs: &[Arc<Segment>]) -> Result<Vec<Arc<Segment>>> {
+    let (oldest, newest) = (&inputs[0].record, &inputs[inputs.len() - 1].record);
+    let files = table.reader(Default::default())?.open_all(inputs, Caching::Bypass).await?;
     let blocks = files.iter().flat_map(Opened::blocks).collect();
-    let mut merge = Merge::new(table, blocks, table.shape().all(), vec![Key::default().span()], Filter::default());
+    let (shape, memory) = (table.shape(), &folder.memory);
+    let mut merge = Merge::new(shape, memory, blocks, shape.all(), vec![Key::default().span()], Filter::default());
     let mut writer = RunWriter::new(folder, newest.bucket);
     while let Some(batch) = merge.next().await? {
         writer.push(batch).await?;

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, StringViewArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
+use serde::{Deserialize, Serialize};
 use skep_dialect::warehouse::ADDRESS;
 use skep_dialect::{HiveType, suggestion};
 use skep_functions::{Cast, OnFailure, Zone, types};
 use skep_metastore::warehouse::{KeyModel, Layout, Tablets};
-use skep_metastore::{Column, Table};
+use skep_metastore::{Column, Table, TableDefinition, TableId, TableName};
 
 use crate::definition::{Options, value_of_default};
 use crate::{Error, Result};
@@ -30,6 +31,22 @@ pub struct Shape {
     pub bucket_key: Vec<usize>,
     /// The columns of each bloom filter.
     pub blooms: Vec<Vec<usize>>,
+}
+
+/// All that another process needs to make the same shape.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PortableShape {
+    id: TableId,
+    database: String,
+    table: String,
+    definition: TableDefinition,
+}
+
+impl PortableShape {
+    pub fn open(self) -> Result<Shape> {
+        let Self { id, database, table, definition } = self;
+        Shape::new(Table { id, name: TableName { database, table }, definition })
+    }
 }
 
 impl Shape {
@@ -71,6 +88,11 @@ impl Shape {
             order,
             blooms,
         })
+    }
+
+    pub fn portable(&self) -> PortableShape {
+        let Table { id, name: TableName { database, table }, definition } = self.table.clone();
+        PortableShape { id, database, table, definition }
     }
 
     pub fn layout(&self) -> &Layout {

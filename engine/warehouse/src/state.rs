@@ -8,10 +8,11 @@ use roaring::RoaringBitmap;
 use skep_dialect::warehouse::PartitionNames;
 use skep_metastore::warehouse::Changes;
 use skep_metastore::{Snapshot, Table, TableId};
+use skep_store::Place;
 
 use crate::lease::Hold;
 use crate::partition::{Partition, Partitions};
-use crate::segment::Segment;
+use crate::segment::{Counts, Reader, Segment};
 use crate::shape::Shape;
 use crate::{Error, Result, Warehouse};
 
@@ -45,6 +46,17 @@ impl WarehouseTable {
 
     pub(crate) fn shape(&self) -> &Arc<Shape> {
         &self.state.shape
+    }
+
+    /// Where its segments are.
+    pub(crate) fn folder(&self) -> Result<Place> {
+        Ok(self.warehouse.stores.unchecked(&self.shape().tablets.location)?)
+    }
+
+    /// It keeps no file from being removed, so the table must be kept for as long as it is used.
+    pub(crate) fn reader(&self, counts: Counts) -> Result<Arc<Reader>> {
+        let (shape, caches) = (Arc::clone(self.shape()), Arc::clone(&self.warehouse.caches));
+        Ok(Arc::new(Reader { shape, folder: self.folder()?, caches, counts }))
     }
 }
 

@@ -10,7 +10,7 @@ use roaring::RoaringBitmap;
 
 use crate::cache::Caching;
 use crate::key::{Key, Keys};
-use crate::segment::{BLOCK_ROWS, Block, Opened, Reader, Segment, runs, split_address};
+use crate::segment::{BLOCK_ROWS, Block, Opened, Segment, runs, split_address};
 use crate::{Result, WarehouseTable};
 
 /// How many blocks' keys are in memory at a time. The other side is read once for each such group.
@@ -29,7 +29,7 @@ pub async fn superseded(
     if rows(older) == 0 || rows(newer) == 0 {
         return Ok(found);
     }
-    let (reader, holds_older) = (Reader::new(table, Default::default()), rows(older) < rows(newer));
+    let (reader, holds_older) = (table.reader(Default::default())?, rows(older) < rows(newer));
     let (held, probed) = if holds_older { (older, newer) } else { (newer, older) };
     let (held, probed) =
         (reader.open_all(held, Caching::Normal).await?, reader.open_all(probed, Caching::Normal).await?);
@@ -92,7 +92,7 @@ async fn probe(
 /// The live rows that have one of these sorted keys, with all their columns and their addresses.
 pub async fn rows_with(table: &WarehouseTable, segments: &[Arc<Segment>], keys: &[&[u8]]) -> Result<Vec<RecordBatch>> {
     let (shape, mut found) = (table.shape(), Vec::new());
-    let files = Reader::new(table, Default::default()).open_all(segments, Caching::Normal).await?;
+    let files = table.reader(Default::default())?.open_all(segments, Caching::Normal).await?;
     for block in files.iter().flat_map(Opened::blocks).collect::<Vec<_>>() {
         let (low, high) = key_bounds(&block);
         let near = &keys[keys.partition_point(|key| *key < &**low)..];

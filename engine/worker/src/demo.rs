@@ -29,8 +29,14 @@ pub async fn create(engine: Arc<Engine>) -> Result<()> {
     let run = || {
         let session = SessionState::new(DATABASE.into(), Default::default(), Default::default());
         let protocol = TProtocolVersion::HIVE_CLI_SERVICE_PROTOCOL_V11;
-        let context = Context::new(Vec::new(), "demo".into(), protocol, session, 1, None, String::new(), None);
-        Run { engine: Arc::clone(&engine), operation: Arc::new(Operation::new()), context, claim: None }
+        let context =
+            Context::new(Vec::new(), "demo".into(), protocol, session, 1, None, String::new(), None, None, None);
+        Run {
+            engine: Arc::clone(&engine),
+            operation: Arc::new(Operation::new(tracing::Span::none())),
+            context,
+            claim: None,
+        }
     };
     let notes = Notes { comment: Some(format!("TPC-H at scale {SCALE}")), ..Notes::default() };
     run().create_database(DATABASE, true, notes).await?;

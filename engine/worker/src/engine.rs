@@ -4,32 +4,39 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::source_as_provider;
-use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryPool};
+use datafusion::execution::disk_manager::DiskManagerBuilder;
+use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
-use skep_hive::Storage;
-use skep_idl::link::Setup;
+use skep_governor::Processors;
+use skep_hive::{HiveTable, Storage};
+use skep_idl::link::{ClusterSettings, Setup, SpillSettings};
 use skep_metastore::jobs::Limits;
 use skep_metastore::rights::Policy;
 use skep_metastore::{Address, Location, Metastore};
 use skep_store::{Settings, Stores};
+use skep_vector::{Paged, Unpaged};
 use skep_warehouse::{Selection, Warehouse};
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
 
+use crate::admission::Queue;
 use crate::error::Result;
 
 pub struct Engine {
     pub storage: Arc<Storage>,
     pub warehouse: Arc<Warehouse>,
+    pub processors: Arc<Processors>,
     pub compute: Handle,
     pub policy: Policy,
-    /// A statement holds a place from its start until its first page is ready.
-    pub places: Semaphore,
+    pub groups: crate::groups::Cache,
+    pub queue: Queue,
+    pub cluster: ClusterSettings,
     pub scratch: PathBuf,
     pub max_spool_size: u64,
     pub product_version: String,
@@ -43,11 +50,11 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub async fn start(setup: &Setup, compute: Handle) -> Result<Self> {
-        let memory: Arc<dyn MemoryPool> = Arc::new(GreedyMemoryPool::new(memory_limit(setup)));
+    pub async fn start(setup: &Setup, processors: Arc<Processors>, queue: Queue) -> Result<Self> {
+        let (compute, memory) = (processors.handle().clone(), queue.upkeep());
         let (metastore, stores, warehouse) = open_warehouse(setup, Arc::clone(&memory)).await?;
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(memory);
-        let runtime = |scratch: &Path| runtime.with_temp_file_path(scratch).build_arc();
+        let runtime = |scratch: &Path| runtime.with_disk_manager_builder(spill_disk(setup, scratch)?).build_arc();
         let storage = Arc::new(Storage::open(metastore, stores, &setup.catalogs, runtime)?);
         let recovering = Arc::clone(&storage);
         compute.spawn(async move {
@@ -60,6 +67,7 @@ impl Engine {
         // The check also compares field metadata, which carries VARCHAR and CHAR and which operators may drop.
         config.options_mut().execution.skip_physical_aggregate_schema_check = true;
         skep_optimizer::configure(config.options_mut());
+        skep_spill::configure(config.options_mut(), memory_limit(setup));
         let datafusion = SessionStateBuilder::new().with_config(config).with_runtime_env(storage.runtime());
         // The binder has made every cast, and DataFusion's own rules for them are not Spark's.
         let datafusion = datafusion.with_analyzer_rules(Vec::new());
@@ -69,13 +77,16 @@ impl Engine {
             scratch: storage.scratch_folder(),
             storage,
             warehouse,
+            processors,
             compute,
+            groups: Default::default(),
             policy: Policy {
                 is_enforced: setup.policy.is_enforced,
                 admins: setup.policy.admins.clone(),
                 groups: setup.policy.groups.clone(),
             },
-            places: Semaphore::new(setup.max_running_statements as usize),
+            queue,
+            cluster: setup.cluster.clone(),
             max_spool_size: setup.max_spool_size as u64,
             product_version: setup.product_version.clone(),
             memory_limit: memory_limit(setup),
@@ -89,10 +100,22 @@ impl Engine {
     /// DataFusion's state for one plan. `current_timestamp` is the time of this call.
     pub fn datafusion(&self, plan: &LogicalPlan) -> SessionState {
         let table = skep_optimizer::scan_of_lookup(plan).and_then(|scan| source_as_provider(&scan.source).ok());
-        let is_lookup = table.is_some_and(|table| table.is::<Selection>());
+        let picks_from_files = || !skep_optimizer::pinned_by_lookup(plan).is_empty();
+        let is_lookup = skep_optimizer::is_constant(plan)
+            || table.is_some_and(|table| table.is::<Selection>() || table.is::<HiveTable>() && picks_from_files());
         let mut state = if is_lookup { &self.for_lookups } else { &self.datafusion }.clone();
         state.mark_start_execution();
         state
+    }
+
+    /// How a sieve can read a leaf, if that is a table's scan.
+    pub fn paged(&self, leaf: &Arc<dyn ExecutionPlan>) -> Option<Arc<dyn Paged>> {
+        let source = leaf.downcast_ref::<DataSourceExec>()?.data_source();
+        if let Some(segments) = source.downcast_ref::<skep_warehouse::Source>() {
+            return Some(Arc::new(segments.clone()));
+        }
+        let cached = skep_formats::through_cache(source.downcast_ref::<FileScanConfig>()?, self.warehouse.page_cache());
+        Some(cached.unwrap_or_else(|| Arc::new(Unpaged(Arc::clone(leaf)))))
     }
 }
 
@@ -128,24 +151,13 @@ pub async fn open_warehouse(
     Ok((metastore, stores, Arc::new(warehouse)))
 }
 
-fn memory_limit(setup: &Setup) -> usize {
-    let limit = setup.memory_limit.map_or_else(|| machine_memory().total / 2, |limit| limit as u64);
+pub fn spill_disk(setup: &Setup, scratch: &Path) -> datafusion::common::Result<DiskManagerBuilder> {
+    let SpillSettings { folders, max_size, encrypts } = &setup.spill;
+    let folders = if folders.is_empty() { vec![scratch.into()] } else { folders.iter().map(PathBuf::from).collect() };
+    skep_spill::disk(skep_spill::Settings { folders, max_size: *max_size as u64, encrypts: *encrypts })
+}
+
+pub fn memory_limit(setup: &Setup) -> usize {
+    let limit = skep_queue::worker_memory_limit(setup.memory_limit.map(|limit| limit as u64));
     setup.requested_memory.map_or(limit, |asked| limit.min(asked as u64)) as usize
-}
-
-pub struct MachineMemory {
-    pub total: u64,
-    pub available: u64,
-}
-
-/// Or the container's, if that has less.
-pub fn machine_memory() -> MachineMemory {
-    let system =
-        System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
-    match system.cgroup_limits().filter(|limits| limits.total_memory < system.total_memory()) {
-        Some(limits) => {
-            MachineMemory { total: limits.total_memory, available: limits.total_memory.saturating_sub(limits.rss) }
-        }
-        None => MachineMemory { total: system.total_memory(), available: system.available_memory() },
-    }
 }

@@ -2,6 +2,8 @@
 
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
+use datafusion::object_store;
+use skep_cluster::{FailureKind, Trouble};
 use skep_idl::tcli::TStatus;
 
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +33,8 @@ pub enum Error {
     Warehouse(#[from] skep_warehouse::Error),
     #[error(transparent)]
     Catalog(#[from] skep_metastore::Error),
+    #[error(transparent)]
+    Cluster(#[from] Trouble),
     #[error(transparent)]
     Engine(#[from] DataFusionError),
 }
@@ -67,21 +71,46 @@ impl Error {
     pub fn is_stale(&self) -> bool {
         use skep_formats::Error::Vanished;
         use skep_warehouse::Error::{Conflict, Missing};
-        let mut causes = std::iter::successors(Some(self as &dyn std::error::Error), |error| {
-            // A transparent variant passes over the error that it holds.
-            match (error.downcast_ref(), error.downcast_ref()) {
-                (Some(Self::Hive(inner)), _) => Some(inner),
-                (Some(Self::Warehouse(skep_warehouse::Error::Engine(inner))), _) => Some(inner),
-                (Some(Self::Warehouse(inner)), _) => Some(inner),
-                (Some(Self::Engine(inner)), _) | (_, Some(skep_hive::Error::Engine(inner))) => Some(inner),
-                (_, Some(skep_hive::Error::Format(inner))) => Some(inner),
-                _ => error.source(),
-            }
-        });
-        causes.any(|cause| {
+        self.causes().any(|cause| {
             matches!(cause.downcast_ref(), Some(skep_hive::Error::Rewritten(_)))
                 || matches!(cause.downcast_ref(), Some(Vanished(_)))
                 || matches!(cause.downcast_ref(), Some(Conflict(_) | Missing(_)))
+                || matches!(cause.downcast_ref(), Some(Trouble::Task(failure)) if failure.kind == FailureKind::Stale)
+        })
+    }
+
+    pub fn is_out_of_memory(&self) -> bool {
+        self.causes().any(|cause| matches!(cause.downcast_ref(), Some(DataFusionError::ResourcesExhausted(_))))
+    }
+
+    /// Whether a disk or a store has failed.
+    pub fn is_of_io(&self) -> bool {
+        self.causes().any(|cause| {
+            cause.is::<std::io::Error>() || matches!(cause.downcast_ref(), Some(object_store::Error::Generic { .. }))
+        })
+    }
+
+    /// Whether the cluster has failed, and not the statement.
+    pub fn is_of_lost_cluster(&self) -> bool {
+        self.causes().any(|cause| matches!(cause.downcast_ref(), Some(Trouble::Unusable(_))))
+    }
+
+    /// Itself, and each error behind it.
+    fn causes(&self) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+        use {skep_formats::Error as Format, skep_hive::Error as Hive, skep_warehouse::Error as Warehouse};
+        // A transparent variant passes over the error that it holds.
+        std::iter::successors(Some(self as &dyn std::error::Error), |error| match error.downcast_ref() {
+            Some(Self::Hive(inner)) => Some(inner),
+            Some(Self::Cluster(inner)) => Some(inner),
+            Some(Self::Warehouse(inner)) => Some(inner),
+            Some(Self::Engine(inner)) => Some(inner),
+            _ => match (error.downcast_ref(), error.downcast_ref(), error.downcast_ref()) {
+                (Some(Hive::Engine(inner)), ..) | (_, Some(Warehouse::Engine(inner)), _) => Some(inner),
+                (Some(Hive::Format(inner)), ..) => Some(inner),
+                (.., Some(Format::Engine(inner))) => Some(inner),
+                (.., Some(Format::Io(inner))) => Some(inner),
+                _ => error.source(),
+            },
         })
     }
 
@@ -104,6 +133,7 @@ impl Error {
             Self::Hive(error) => of_hive(error),
             Self::Warehouse(error) => of_warehouse(error),
             Self::Catalog(error) => of_catalog(error),
+            Self::Cluster(trouble) => of_cluster(trouble),
             Self::Engine(error) => of_engine(error),
         }
     }
@@ -160,6 +190,15 @@ fn of_catalog(error: &skep_metastore::Error) -> TStatus {
     }
 }
 
+fn of_cluster(trouble: &Trouble) -> TStatus {
+    match trouble {
+        Trouble::Task(failure) => TStatus::error(&failure.sql_state, failure.code, failure.message.clone()),
+        Trouble::Unusable(cause) => {
+            failed(format!("Cannot run on the cluster: {cause}. SET skep.execution=local runs it in the worker"))
+        }
+    }
+}
+
 fn of_engine(error: &DataFusionError) -> TStatus {
     use DataFusionError::*;
     match error.find_root() {
@@ -168,11 +207,10 @@ fn of_engine(error: &DataFusionError) -> TStatus {
         External(cause) if let Some(ours) = cause.downcast_ref() => of_warehouse(ours),
         External(cause) if let Some(ours) = cause.downcast_ref() => of_dialect(ours),
         External(cause) if let Some(ours) = cause.downcast_ref::<skep_formats::Error>() => failed(ours),
+        External(cause) if let Some(ours) = cause.downcast_ref() => of_cluster(ours),
         root @ Plan(_) => semantic("42000", 40000, root.message()),
         NotImplemented(what) => semantic("42000", 40000, format!("Not supported: {what}")),
-        ResourcesExhausted(what) => {
-            failed(format!("The statement needs more memory than worker.memory_limit or the session allows. {what}"))
-        }
+        ResourcesExhausted(what) => failed(format!("The statement needs more memory than it can have. {what}")),
         Internal(what) => internal(what),
         root => failed(root.message()),
     }

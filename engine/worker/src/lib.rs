@@ -9,11 +9,14 @@
 //!
 //! A job worker is the same engine with no link. It takes its work from the metastore.
 
+mod admission;
 mod catalog;
 mod check;
+mod cluster;
 mod demo;
 mod engine;
 mod error;
+mod groups;
 mod jobs;
 mod link;
 mod loads;
@@ -21,6 +24,7 @@ mod materialized;
 mod metadata;
 mod operation;
 mod pattern;
+mod profile;
 mod relations;
 mod result;
 mod rewrite;
@@ -32,20 +36,24 @@ mod watched;
 use std::sync::Arc;
 
 use skep_dialect::STACK_SIZE;
+use skep_governor::Processors;
 use skep_idl::WORKER_READY;
 use skep_idl::link::Setup;
 use tokio::net::UnixListener;
 use tokio::runtime::Builder;
 
+use crate::admission::Queue;
 pub use crate::check::check;
+pub use crate::cluster::*;
 use crate::engine::Engine;
+pub use crate::result::ArrowPages;
 
 /// How many operations may be queued, running or streaming at once.
 const MAX_ACTIVE_OPERATIONS: usize = 1024;
 
 /// Serves the gateway that has started this process.
 pub fn serve(setup: Setup) -> Result<(), Box<dyn std::error::Error>> {
-    with_engine(&setup, async |engine| {
+    with_engine(&setup, Some(setup.max_running_statements as usize), async |engine| {
         if setup.create_demo {
             engine.compute.spawn(demo::create(Arc::clone(&engine))).await??;
         }
@@ -57,7 +65,7 @@ pub fn serve(setup: Setup) -> Result<(), Box<dyn std::error::Error>> {
 
 /// Runs jobs, and never returns unless it cannot start.
 pub fn build(setup: Setup) -> Result<(), Box<dyn std::error::Error>> {
-    with_engine(&setup, async |engine| {
+    with_engine(&setup, None, async |engine| {
         if !engine.policy.is_enforced && !engine.storage.metastore.snapshot().await?.account_names().await?.is_empty() {
             tracing::warn!("The metastore has users, but auth.methods is not set here, so jobs run with all rights");
         }
@@ -67,10 +75,10 @@ pub fn build(setup: Setup) -> Result<(), Box<dyn std::error::Error>> {
 
 fn with_engine(
     setup: &Setup,
+    max_running_statements: Option<usize>,
     work: impl AsyncFnOnce(Arc<Engine>) -> Result<(), Box<dyn std::error::Error>>,
 ) -> Result<(), Box<dyn std::error::Error>> {
-    let compute =
-        Builder::new_multi_thread().thread_name("compute").thread_stack_size(STACK_SIZE / 4).enable_all().build()?;
+    let processors = Processors::new(STACK_SIZE / 4)?;
     let control = Builder::new_current_thread()
         .thread_name("operation")
         .thread_stack_size(STACK_SIZE)
@@ -78,9 +86,12 @@ fn with_engine(
         .enable_all()
         .build()?;
     control.block_on(async {
-        let engine = Arc::new(Engine::start(setup, compute.handle().clone()).await?);
+        let queue = Queue::join(setup, max_running_statements, processors.handle())?;
+        let engine = Arc::new(Engine::start(setup, processors, queue).await?);
+        let watching = Arc::clone(&engine);
+        tokio::spawn(async move { watching.queue.watch(&watching.processors).await });
         tokio::spawn(Arc::clone(&engine.warehouse).beat());
-        compute.spawn(Arc::clone(&engine.warehouse).keep_up());
+        engine.compute.spawn(Arc::clone(&engine.warehouse).keep_up());
         work(engine).await
     })
 }

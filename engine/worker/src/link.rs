@@ -14,14 +14,13 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
+use uuid::Uuid;
 
 use crate::MAX_ACTIVE_OPERATIONS;
 use crate::engine::Engine;
-use crate::operation::{Event, Operation};
+use crate::operation::{Event, Operation, QUICK};
 use crate::run::Run;
 
-/// How long the reply to a new statement waits for it, so that a quick one costs one hop.
-const QUICK: Duration = Duration::from_millis(50);
 /// How often the gateway hears of an operation that is still running.
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -92,7 +91,9 @@ impl Link {
     }
 
     async fn start(&self, method: Method, request: Bytes, context: Context) -> Arc<Operation> {
-        let operation = Arc::new(Operation::new());
+        let id = Uuid::from_slice(&context.operation_id).unwrap_or_default();
+        // At the highest level, so that it marks the lines of every level.
+        let operation = Arc::new(Operation::new(tracing::error_span!("statement", query = %id)));
         self.operations.insert(context.operation_id.clone(), Arc::clone(&operation));
         let Ok(thread) = Arc::clone(&self.threads).try_acquire_owned() else {
             let text = format!("This user already has the limit of {MAX_ACTIVE_OPERATIONS} unfinished statements");
@@ -134,6 +135,10 @@ async fn fetch(operation: &Operation, request: &TFetchResultsReq) -> Result<Byte
     }
     let max_rows = usize::try_from(request.max_rows).ok().filter(|rows| *rows > 0).unwrap_or(usize::MAX);
     let _ = operation.unless_stopped(result.spool.until_page(max_rows)).await;
+    if result.spool.has_ended() {
+        // It takes a moment more, and a client that has had the last row makes no call by which the gateway could learn.
+        operation.until(|state| state.phase.has_ended()).await;
+    }
 
     // The client was told that the first page is ready, so a later failure leaves it that page.
     let is_owed =

@@ -5,16 +5,24 @@ use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use skep_formats::Notices;
+use skep_governor::Account;
+use skep_idl::SLOW_STATEMENT;
 use skep_idl::link::{Progress, Report, SessionChange, WholeResult};
 use skep_idl::tcli::{TOperationState, TStatus};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
+use tracing::Span;
 
+use crate::admission::Tab;
 use crate::error::{Error, Result};
+use crate::groups::Grouping;
+use crate::profile::Profile;
 use crate::result::ResultSet;
 use crate::rights::Clearance;
 use crate::watched::Meter;
 
+/// How long the reply to a new statement waits for it, so that a quick one costs one hop.
+pub const QUICK: Duration = Duration::from_millis(50);
 const PROGRESS_LOG_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Operation {
@@ -22,8 +30,14 @@ pub struct Operation {
     /// Cancelled when the operation ends without finishing.
     pub stop: CancellationToken,
     pub meter: Arc<Meter>,
+    pub cpu: Arc<Account>,
+    pub tab: Tab,
     pub notices: Arc<Notices>,
     pub clearance: Clearance,
+    pub grouping: Grouping,
+    pub profile: Profile,
+    /// Names it in the server's log.
+    pub span: Span,
     started: Instant,
 }
 
@@ -77,6 +91,8 @@ pub enum Event {
     FirstPage,
     Finish,
     Fail(TStatus),
+    /// Of a limit. It comes from outside the statement's own thread, and so must not cut into a commit.
+    Exceed(TStatus),
     Cancel,
     TimeOut(Duration),
 }
@@ -90,8 +106,12 @@ impl Phase {
             (Committing, Event::Withdraw) => Some(Running),
             (Running, Event::FirstPage) => Some(Streaming),
             (Running | Committing | Streaming, Event::Finish) => Some(Finished),
-            (Running | Committing, Event::Fail(failure)) => stopped(TOperationState::ERROR_STATE, failure),
-            (Streaming | Finished, Event::Fail(failure)) => stopped(TOperationState::FINISHED_STATE, failure),
+            (Running | Committing, Event::Fail(failure)) | (Running, Event::Exceed(failure)) => {
+                stopped(TOperationState::ERROR_STATE, failure)
+            }
+            (Streaming | Finished, Event::Fail(failure)) | (Streaming, Event::Exceed(failure)) => {
+                stopped(TOperationState::FINISHED_STATE, failure)
+            }
             (Running | Streaming, Event::Cancel) => {
                 stopped(TOperationState::CANCELED_STATE, TStatus::error("HY008", 0, "Query was cancelled".into()))
             }
@@ -122,13 +142,18 @@ impl Phase {
 }
 
 impl Operation {
-    pub fn new() -> Self {
+    pub fn new(span: Span) -> Self {
         Self {
             state: watch::Sender::default(),
             stop: CancellationToken::new(),
             meter: Arc::default(),
+            cpu: Arc::default(),
+            tab: Tab::default(),
             notices: Arc::default(),
             clearance: Clearance::default(),
+            grouping: Grouping::default(),
+            profile: Profile::default(),
+            span,
             started: Instant::now(),
         }
     }
@@ -137,16 +162,15 @@ impl Operation {
     pub fn apply(&self, event: Event) -> bool {
         self.state.send_if_modified(|state| {
             let Some(phase) = state.phase.after(event) else { return false };
-            let elapsed = self.elapsed();
+            let (elapsed, used) = (self.elapsed(), || self.tab.summary(self.cpu.used()));
             state.log.extend(self.notices.report());
             match &phase {
                 Phase::Running | Phase::Committing => {}
                 Phase::Streaming => state.log.push(format!("The first rows are ready after {elapsed}")),
-                Phase::Finished => state.log.push(format!("Finished in {elapsed}{}", self.amount_read())),
+                Phase::Finished => state.log.push(format!("Finished in {elapsed}{}{}", self.amount_read(), used())),
                 Phase::Stopped { failure, .. } => {
-                    state
-                        .log
-                        .push(format!("Stopped after {elapsed}: {}", failure.error_message.as_deref().unwrap_or("")));
+                    let cause = failure.error_message.as_deref().unwrap_or("");
+                    state.log.push(format!("Stopped after {elapsed}{}: {cause}", used()));
                     self.stop.cancel();
                 }
             }
@@ -154,6 +178,12 @@ impl Operation {
             state.phase = phase;
             true
         })
+    }
+
+    /// Stops it for going past a limit, which `text` names.
+    pub fn exceed(&self, text: String) -> Error {
+        self.apply(Event::Exceed(TStatus::error("53000", 0, text)));
+        Error::Stopped
     }
 
     pub fn finish(&self, outcome: Outcome) {
@@ -168,7 +198,11 @@ impl Operation {
     }
 
     pub fn set_kind(&self, kind: Kind) {
-        self.state.send_modify(|state| state.kind = Some(kind));
+        self.state.send_if_modified(|state| {
+            state.kind = Some(kind);
+            // Until then the link waits for the end of a read, and would only be woken to wait again.
+            kind.writes || self.started.elapsed() >= QUICK
+        });
     }
 
     pub fn set_result(&self, result: Arc<ResultSet>) {
@@ -214,7 +248,8 @@ impl Operation {
             let elapsed = self.started.elapsed();
             if !state.phase.has_ended() && elapsed - state.progress_logged_at >= PROGRESS_LOG_INTERVAL {
                 state.progress_logged_at = elapsed;
-                state.log.push(format!("Running for {}{}", self.elapsed(), self.amount_read()));
+                let doing = if self.tab.is_waiting() { "Still waiting after" } else { "Running for" };
+                state.log.push(format!("{doing} {}{}", self.elapsed(), self.amount_read()));
             }
             log = std::mem::take(&mut state.log);
         });
@@ -235,6 +270,23 @@ impl Operation {
             schema: state.result.as_ref().map(|result| result.schema()),
             whole_result: outcome.and_then(|outcome| outcome.whole_result.clone()),
             modified_rows: outcome.and_then(|outcome| Some(outcome.modified_rows? as i64)),
+            usage: self.grouping.name().map(|group| self.tab.usage(group, self.cpu.used())),
+            plan: self.profile.news(state.phase.has_ended(), self.notices.is_veiled()),
+        }
+    }
+
+    /// Its line in the server's log, once its thread is done with it.
+    pub fn log_end(&self) {
+        let (has_failed, took) = (self.state().phase.failure().is_some(), self.started.elapsed());
+        let verb = if has_failed { "stopped" } else { "finished" };
+        let line = || {
+            let used = self.tab.summary(self.cpu.used());
+            format!("The worker has {verb} after {}{}{used}", self.elapsed(), self.amount_read())
+        };
+        if has_failed || took >= SLOW_STATEMENT {
+            tracing::info!(parent: &self.span, "{}", line());
+        } else {
+            tracing::debug!(parent: &self.span, "{}", line());
         }
     }
 

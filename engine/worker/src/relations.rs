@@ -56,17 +56,27 @@ impl Run {
     /// `defining` is the view that the query is about to become, which it must not read.
     pub async fn plan_in(&self, query: Query, namespace: &Namespace, defining: Option<Key>) -> Result<Planned> {
         self.check_settings()?;
-        let (mut relations, mut route) = (Relations::default(), Route::Direct);
-        if !query.tables.is_empty() {
-            let find = async {
-                let mut snapshot = self.snapshot().await?;
-                let mut readers = self.readers(&mut snapshot).await?;
-                route = readers.route();
-                self.find_relations(&mut snapshot, &mut readers, &route, &query, namespace, &mut relations).await
-            };
-            self.operation.unless_stopped(find).await??;
-        }
+        let (relations, route) = if query.tables.is_empty() {
+            (Relations::default(), Route::Direct)
+        } else {
+            let find = async |snapshot: &mut Snapshot| self.relations_of(snapshot, &query, namespace).await;
+            let (relations, readers) =
+                self.operation.unless_stopped(self.engine.storage.metastore.read(find)).await??;
+            (relations, readers.route())
+        };
         relations.plan(&query, namespace, &route, &self.scope()?, defining)
+    }
+
+    pub async fn relations_of(
+        &self,
+        snapshot: &mut Snapshot,
+        query: &Query,
+        namespace: &Namespace,
+    ) -> Result<(Relations, Readers)> {
+        let (mut relations, mut readers) = (Relations::default(), self.readers(snapshot).await?);
+        let route = readers.route();
+        self.find_relations(snapshot, &mut readers, &route, query, namespace, &mut relations).await?;
+        Ok((relations, readers))
     }
 
     /// Adds the relations that a query names and that exist, and those that their views name.

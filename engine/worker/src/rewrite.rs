@@ -54,17 +54,18 @@ impl Run {
     }
 
     async fn rewritten(&self, query: &Query) -> Result<(Planned, Vec<String>)> {
-        let (mut snapshot, mut relations, namespace) = (self.snapshot().await?, Relations::default(), self.namespace());
-        let mut readers = self.readers(&mut snapshot).await?;
-        let route = readers.route();
-        self.find_relations(&mut snapshot, &mut readers, &route, query, &namespace, &mut relations).await?;
-        let mut planned = relations.plan(query, &namespace, &route, &self.scope()?, None)?;
-        // No view can beat that.
-        if is_key_lookup(&planned.plan) {
-            return Ok((planned, Vec::new()));
-        }
-        let offers = self.offers(&mut snapshot, &mut readers, &planned.plan, &mut relations).await?;
-        drop(snapshot);
+        let namespace = self.namespace();
+        let plan_and_offer = async |snapshot: &mut Snapshot| -> Result<_> {
+            let (mut relations, mut readers) = self.relations_of(snapshot, query, &namespace).await?;
+            let planned = relations.plan(query, &namespace, &readers.route(), &self.scope()?, None)?;
+            // No view can beat that.
+            if is_key_lookup(&planned.plan) {
+                return Ok((planned, Vec::new()));
+            }
+            let offers = self.offers(snapshot, &mut readers, &planned.plan, &mut relations).await?;
+            Ok((planned, offers))
+        };
+        let (mut planned, offers) = self.engine.storage.metastore.read(plan_and_offer).await?;
         let Some((plan, lines)) = self.choose(&planned.plan, offers).await? else { return Ok((planned, Vec::new())) };
         planned.plan = plan;
         Ok((planned, lines))

@@ -13,15 +13,16 @@ use skep_idl::link::Context;
 use skep_idl::tcli::TExecuteStatementReq;
 use skep_idl::{Method, decode};
 use skep_metastore::{Snapshot, Transaction};
-use tokio::sync::SemaphorePermit;
 use tokio::task::JoinSet;
+use tokio_util::task::TaskTracker;
 
+use crate::admission::Place;
+use crate::cluster::Placement;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::jobs::Claim;
 use crate::operation::{Event, Kind, Operation, Outcome, Phase};
 use crate::result::{Column, Listing, ResultSet};
-use crate::watched::watch;
 
 pub struct Run {
     pub engine: Arc<Engine>,
@@ -38,12 +39,17 @@ impl Run {
             Ok(outcome) => self.operation.finish(outcome),
             Err(error) => drop(self.operation.apply(Event::Fail(error.to_status()))),
         }
+        if method == Method::ExecuteStatement {
+            self.operation.log_end();
+        }
     }
 
     /// A panic fails this work and no other.
     pub fn block_on<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.engine.compute.block_on(work)));
+        let _span = self.operation.span.enter();
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.engine.compute.block_on(self.operation.cpu.count(work))));
         self.operation.meter.let_go_of_scans();
+        self.operation.profile.let_go();
         outcome.unwrap_or_else(|panic| {
             let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             Err(Error::Internal(text.unwrap_or("a panic").to_owned()))
@@ -56,6 +62,13 @@ impl Run {
         }
         self.operation.set_kind(Kind { has_result_set: true, writes: false });
         self.list(self.metadata(method, request).await?).await
+    }
+
+    pub fn with_setting(&self, key: &str, value: Option<&str>) -> Self {
+        let mut context = self.context.clone();
+        context.session.settings.extend(value.map(|value| (key.to_owned(), value.to_owned())));
+        let (engine, operation) = (Arc::clone(&self.engine), Arc::clone(&self.operation));
+        Self { engine, operation, context, claim: self.claim.clone() }
     }
 
     pub async fn snapshot(&self) -> Result<Snapshot> {
@@ -79,28 +92,47 @@ impl Run {
         self.reauthorize(&mut transaction).await.map(|()| transaction)
     }
 
-    /// Waits for a place among the running statements.
-    pub async fn admit(&self) -> Result<SemaphorePermit<'_>> {
-        if let Ok(place) = self.engine.places.try_acquire() {
-            return Ok(place);
-        }
-        self.operation.log("Queued behind this user's other statements (worker.max_running_statements)".into());
-        self.operation.unless_stopped(self.engine.places.acquire()).await?.map_err(|_| Error::Stopped)
-    }
-
     /// Optimizes a plan and readies it to run as part of this operation.
     pub async fn prepare(&self, plan: &LogicalPlan) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
-        self.prepare_in(self.engine.datafusion(plan), plan).await
+        self.prepare_anywhere(self.engine.datafusion(plan), plan, 1).await
     }
 
+    /// If it runs on the cluster, its rows come in so many `streams`.
+    async fn prepare_anywhere(
+        &self,
+        state: SessionState,
+        plan: &LogicalPlan,
+        streams: usize,
+    ) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
+        let local = self.physical_plan(&state, plan).await?;
+        if let Some(Placement { stages: Some(stages), .. }) = self.place(&state, plan, &local).await?
+            && let Some(job) = self.submit(stages, drop).await?
+        {
+            return Ok((job.output(streams)?, self.task_context(&state)));
+        }
+        Ok((self.runnable(local)?, self.task_context(&state)))
+    }
+
+    /// Always in the worker.
     pub async fn prepare_in(
         &self,
         state: SessionState,
         plan: &LogicalPlan,
     ) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
+        let plan = self.physical_plan(&state, plan).await?;
+        Ok((self.runnable(plan)?, self.task_context(&state)))
+    }
+
+    /// The last steps for a plan that runs in the worker.
+    pub fn runnable(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+        let plan = skep_optimizer::with_sieves(plan, &|scan| self.engine.paged(scan))?;
+        Ok(self.watched(skep_spill::spillable(plan)?)?)
+    }
+
+    async fn physical_plan(&self, state: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         let plan = self.operation.unless_stopped(state.create_physical_plan(plan)).await??;
         self.operation.log(format!("Planned in {}", self.operation.elapsed()));
-        Ok((watch(plan, &self.operation.meter, &self.operation.stop)?, state.task_ctx()))
+        Ok(plan)
     }
 
     /// Gives each stream of a plan to a task of its own, and returns their results in the streams' order.
@@ -114,8 +146,12 @@ impl Run {
         E: Into<Error> + Send + 'static,
         F: Future<Output = std::result::Result<T, E>> + Send + 'static,
     {
-        let (plan, context) = self.prepare(plan).await?;
-        self.side_by_side(execute_stream_partitioned(plan, context)?.into_iter().map(work)).await
+        let state = self.engine.datafusion(plan);
+        let cores = state.config().target_partitions();
+        let (plan, context) = self.prepare_anywhere(state, plan, cores).await?;
+        let results = self.side_by_side(execute_stream_partitioned(plan, context)?.into_iter().map(work)).await;
+        self.operation.profile.let_go();
+        results
     }
 
     /// Runs each as a task of its own, and returns their results in order.
@@ -125,6 +161,8 @@ impl Run {
         E: Into<Error> + Send + 'static,
         F: Future<Output = std::result::Result<T, E>> + Send + 'static,
     {
+        let tracker = TaskTracker::new();
+        let work = work.map(|one| skep_governor::inherit(tracker.track_future(one)));
         let mut tasks: JoinSet<_> =
             work.enumerate().map(|(place, one)| one.map(move |result| (place, result))).collect();
         let collect = async {
@@ -138,6 +176,8 @@ impl Run {
         let results = collect.await;
         // No task may still be writing when the staged files are removed.
         tasks.shutdown().await;
+        tracker.close();
+        tracker.wait().await;
         results
     }
 
@@ -146,24 +186,23 @@ impl Run {
         self.deliver(columns, futures::stream::iter([Ok(batch)]), None).await
     }
 
-    /// Spools rows as fast as the client takes them. `place` is given up with the first page, since a client may
-    /// never come for the rest.
+    /// Spools rows as fast as the client takes them. The statement keeps its place until the last of them.
     pub async fn deliver(
         &self,
         columns: Vec<Column>,
         mut batches: impl Stream<Item = datafusion::common::Result<RecordBatch>> + Unpin,
-        mut place: Option<SemaphorePermit<'_>>,
+        _place: Option<Place>,
     ) -> Result<Outcome> {
         let Self { engine, operation, context, .. } = self;
-        let result = Arc::new(ResultSet::new(columns, context.protocol, &engine.scratch, engine.max_spool_size));
+        let result = Arc::new(ResultSet::new(columns, context, &engine.scratch, engine.max_spool_size)?);
         let page_rows = context.fetch_size as usize;
         operation.set_result(Arc::clone(&result));
         while let Some(batch) = operation.unless_stopped(batches.next()).await? {
             result.push(&batch?)?;
-            if result.spool.has_more_than_a_page(page_rows) && operation.apply(Event::FirstPage) {
-                place.take();
+            if result.spool.has_more_than_a_page(page_rows) {
+                operation.apply(Event::FirstPage);
             }
-            operation.unless_stopped(result.spool.until_room()).await?;
+            self.until_room(&result).await?;
         }
         // Before the last page can be fetched, after which a client reads the log for the last time.
         operation.notices.report().into_iter().for_each(|line| operation.log(line));

@@ -251,6 +251,271 @@ impl TSerializable for Policy {
 }
 
 //
+// SpillSettings
+//
+
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct SpillSettings {
+  pub folders: Vec<String>,
+  pub max_size: i64,
+  pub encrypts: bool,
+}
+
+impl SpillSettings {
+  pub fn new(folders: Vec<String>, max_size: i64, encrypts: bool) -> SpillSettings {
+    SpillSettings {
+      folders,
+      max_size,
+      encrypts,
+    }
+  }
+}
+
+impl TSerializable for SpillSettings {
+  fn read_from_in_protocol(i_prot: &mut dyn TInputProtocol) -> thrift::Result<SpillSettings> {
+    i_prot.read_struct_begin()?;
+    let mut f_1: Option<Vec<String>> = None;
+    let mut f_2: Option<i64> = None;
+    let mut f_3: Option<bool> = None;
+    loop {
+      let field_ident = i_prot.read_field_begin()?;
+      if field_ident.field_type == TType::Stop {
+        break;
+      }
+      let field_id = field_id(&field_ident)?;
+      match field_id {
+        1 => {
+          let list_ident = i_prot.read_list_begin()?;
+          let mut val: Vec<String> = Vec::with_capacity(list_ident.size as usize);
+          for _ in 0..list_ident.size {
+            let list_elem_4 = i_prot.read_string()?;
+            val.push(list_elem_4);
+          }
+          i_prot.read_list_end()?;
+          f_1 = Some(val);
+        },
+        2 => {
+          let val = i_prot.read_i64()?;
+          f_2 = Some(val);
+        },
+        3 => {
+          let val = i_prot.read_bool()?;
+          f_3 = Some(val);
+        },
+        _ => {
+          i_prot.skip(field_ident.field_type)?;
+        },
+      };
+      i_prot.read_field_end()?;
+    }
+    i_prot.read_struct_end()?;
+    verify_required_field_exists("SpillSettings.folders", &f_1)?;
+    verify_required_field_exists("SpillSettings.max_size", &f_2)?;
+    verify_required_field_exists("SpillSettings.encrypts", &f_3)?;
+    let ret = SpillSettings {
+      folders: f_1.expect("auto-generated code should have checked for presence of required fields"),
+      max_size: f_2.expect("auto-generated code should have checked for presence of required fields"),
+      encrypts: f_3.expect("auto-generated code should have checked for presence of required fields"),
+    };
+    Ok(ret)
+  }
+  fn write_to_out_protocol(&self, o_prot: &mut dyn TOutputProtocol) -> thrift::Result<()> {
+    let struct_ident = TStructIdentifier::new("SpillSettings");
+    o_prot.write_struct_begin(&struct_ident)?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("folders", TType::List, 1))?;
+    o_prot.write_list_begin(&TListIdentifier::new(TType::String, self.folders.len() as i32))?;
+    for e in &self.folders {
+      o_prot.write_string(e)?;
+    }
+    o_prot.write_list_end()?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("maxSize", TType::I64, 2))?;
+    o_prot.write_i64(self.max_size)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("encrypts", TType::Bool, 3))?;
+    o_prot.write_bool(self.encrypts)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_stop()?;
+    o_prot.write_struct_end()
+  }
+}
+
+//
+// ClusterSettings
+//
+
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct ClusterSettings {
+  pub scheduler: Option<String>,
+  pub min_input_size: i64,
+}
+
+impl ClusterSettings {
+  pub fn new<F1>(scheduler: F1, min_input_size: i64) -> ClusterSettings where F1: Into<Option<String>> {
+    ClusterSettings {
+      scheduler: scheduler.into(),
+      min_input_size,
+    }
+  }
+}
+
+impl TSerializable for ClusterSettings {
+  fn read_from_in_protocol(i_prot: &mut dyn TInputProtocol) -> thrift::Result<ClusterSettings> {
+    i_prot.read_struct_begin()?;
+    let mut f_1: Option<String> = None;
+    let mut f_2: Option<i64> = None;
+    loop {
+      let field_ident = i_prot.read_field_begin()?;
+      if field_ident.field_type == TType::Stop {
+        break;
+      }
+      let field_id = field_id(&field_ident)?;
+      match field_id {
+        1 => {
+          let val = i_prot.read_string()?;
+          f_1 = Some(val);
+        },
+        2 => {
+          let val = i_prot.read_i64()?;
+          f_2 = Some(val);
+        },
+        _ => {
+          i_prot.skip(field_ident.field_type)?;
+        },
+      };
+      i_prot.read_field_end()?;
+    }
+    i_prot.read_struct_end()?;
+    verify_required_field_exists("ClusterSettings.min_input_size", &f_2)?;
+    let ret = ClusterSettings {
+      scheduler: f_1,
+      min_input_size: f_2.expect("auto-generated code should have checked for presence of required fields"),
+    };
+    Ok(ret)
+  }
+  fn write_to_out_protocol(&self, o_prot: &mut dyn TOutputProtocol) -> thrift::Result<()> {
+    let struct_ident = TStructIdentifier::new("ClusterSettings");
+    o_prot.write_struct_begin(&struct_ident)?;
+    if let Some(ref fld_var) = self.scheduler {
+      o_prot.write_field_begin(&TFieldIdentifier::new("scheduler", TType::String, 1))?;
+      o_prot.write_string(fld_var)?;
+      o_prot.write_field_end()?
+    }
+    o_prot.write_field_begin(&TFieldIdentifier::new("minInputSize", TType::I64, 2))?;
+    o_prot.write_i64(self.min_input_size)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_stop()?;
+    o_prot.write_struct_end()
+  }
+}
+
+//
+// QueueSettings
+//
+
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct QueueSettings {
+  pub socket_path: Option<String>,
+  pub memory_limit: i64,
+  pub concurrency_limit: Option<i32>,
+  pub timeout_millis: i64,
+  pub unread_timeout_millis: i64,
+}
+
+impl QueueSettings {
+  pub fn new<F1, F3>(socket_path: F1, memory_limit: i64, concurrency_limit: F3, timeout_millis: i64, unread_timeout_millis: i64) -> QueueSettings where F1: Into<Option<String>>, F3: Into<Option<i32>> {
+    QueueSettings {
+      socket_path: socket_path.into(),
+      memory_limit,
+      concurrency_limit: concurrency_limit.into(),
+      timeout_millis,
+      unread_timeout_millis,
+    }
+  }
+}
+
+impl TSerializable for QueueSettings {
+  fn read_from_in_protocol(i_prot: &mut dyn TInputProtocol) -> thrift::Result<QueueSettings> {
+    i_prot.read_struct_begin()?;
+    let mut f_1: Option<String> = None;
+    let mut f_2: Option<i64> = None;
+    let mut f_3: Option<i32> = None;
+    let mut f_4: Option<i64> = None;
+    let mut f_5: Option<i64> = None;
+    loop {
+      let field_ident = i_prot.read_field_begin()?;
+      if field_ident.field_type == TType::Stop {
+        break;
+      }
+      let field_id = field_id(&field_ident)?;
+      match field_id {
+        1 => {
+          let val = i_prot.read_string()?;
+          f_1 = Some(val);
+        },
+        2 => {
+          let val = i_prot.read_i64()?;
+          f_2 = Some(val);
+        },
+        3 => {
+          let val = i_prot.read_i32()?;
+          f_3 = Some(val);
+        },
+        4 => {
+          let val = i_prot.read_i64()?;
+          f_4 = Some(val);
+        },
+        5 => {
+          let val = i_prot.read_i64()?;
+          f_5 = Some(val);
+        },
+        _ => {
+          i_prot.skip(field_ident.field_type)?;
+        },
+      };
+      i_prot.read_field_end()?;
+    }
+    i_prot.read_struct_end()?;
+    verify_required_field_exists("QueueSettings.memory_limit", &f_2)?;
+    verify_required_field_exists("QueueSettings.timeout_millis", &f_4)?;
+    verify_required_field_exists("QueueSettings.unread_timeout_millis", &f_5)?;
+    let ret = QueueSettings {
+      socket_path: f_1,
+      memory_limit: f_2.expect("auto-generated code should have checked for presence of required fields"),
+      concurrency_limit: f_3,
+      timeout_millis: f_4.expect("auto-generated code should have checked for presence of required fields"),
+      unread_timeout_millis: f_5.expect("auto-generated code should have checked for presence of required fields"),
+    };
+    Ok(ret)
+  }
+  fn write_to_out_protocol(&self, o_prot: &mut dyn TOutputProtocol) -> thrift::Result<()> {
+    let struct_ident = TStructIdentifier::new("QueueSettings");
+    o_prot.write_struct_begin(&struct_ident)?;
+    if let Some(ref fld_var) = self.socket_path {
+      o_prot.write_field_begin(&TFieldIdentifier::new("socketPath", TType::String, 1))?;
+      o_prot.write_string(fld_var)?;
+      o_prot.write_field_end()?
+    }
+    o_prot.write_field_begin(&TFieldIdentifier::new("memoryLimit", TType::I64, 2))?;
+    o_prot.write_i64(self.memory_limit)?;
+    o_prot.write_field_end()?;
+    if let Some(fld_var) = self.concurrency_limit {
+      o_prot.write_field_begin(&TFieldIdentifier::new("concurrencyLimit", TType::I32, 3))?;
+      o_prot.write_i32(fld_var)?;
+      o_prot.write_field_end()?
+    }
+    o_prot.write_field_begin(&TFieldIdentifier::new("timeoutMillis", TType::I64, 4))?;
+    o_prot.write_i64(self.timeout_millis)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("unreadTimeoutMillis", TType::I64, 5))?;
+    o_prot.write_i64(self.unread_timeout_millis)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_stop()?;
+    o_prot.write_struct_end()
+  }
+}
+
+//
 // Setup
 //
 
@@ -278,10 +543,14 @@ pub struct Setup {
   pub jobs: JobSettings,
   pub policy: Policy,
   pub private_files: Vec<String>,
+  pub spill: SpillSettings,
+  pub cluster: ClusterSettings,
+  pub queue: QueueSettings,
+  pub log_format: String,
 }
 
 impl Setup {
-  pub fn new<F4, F10, F11, F15, F16>(socket_path: String, data_dir: String, allowed_roots: Vec<String>, memory_limit: F4, max_running_statements: i32, max_spool_size: i64, product_version: String, create_demo: bool, log_level: String, metastore_url: F10, requested_memory: F11, s3: BTreeMap<String, String>, hdfs: BTreeMap<String, String>, catalogs: BTreeMap<String, String>, warehouse_location: F15, cache_size: F16, lease_millis: i64, grace_millis: i64, compacts: bool, jobs: JobSettings, policy: Policy, private_files: Vec<String>) -> Setup where F4: Into<Option<i64>>, F10: Into<Option<String>>, F11: Into<Option<i64>>, F15: Into<Option<String>>, F16: Into<Option<i64>> {
+  pub fn new<F4, F10, F11, F15, F16>(socket_path: String, data_dir: String, allowed_roots: Vec<String>, memory_limit: F4, max_running_statements: i32, max_spool_size: i64, product_version: String, create_demo: bool, log_level: String, metastore_url: F10, requested_memory: F11, s3: BTreeMap<String, String>, hdfs: BTreeMap<String, String>, catalogs: BTreeMap<String, String>, warehouse_location: F15, cache_size: F16, lease_millis: i64, grace_millis: i64, compacts: bool, jobs: JobSettings, policy: Policy, private_files: Vec<String>, spill: SpillSettings, cluster: ClusterSettings, queue: QueueSettings, log_format: String) -> Setup where F4: Into<Option<i64>>, F10: Into<Option<String>>, F11: Into<Option<i64>>, F15: Into<Option<String>>, F16: Into<Option<i64>> {
     Setup {
       socket_path,
       data_dir,
@@ -305,6 +574,10 @@ impl Setup {
       jobs,
       policy,
       private_files,
+      spill,
+      cluster,
+      queue,
+      log_format,
     }
   }
 }
@@ -334,6 +607,10 @@ impl TSerializable for Setup {
     let mut f_20: Option<JobSettings> = None;
     let mut f_21: Option<Policy> = None;
     let mut f_22: Option<Vec<String>> = None;
+    let mut f_23: Option<SpillSettings> = None;
+    let mut f_24: Option<ClusterSettings> = None;
+    let mut f_25: Option<QueueSettings> = None;
+    let mut f_26: Option<String> = None;
     loop {
       let field_ident = i_prot.read_field_begin()?;
       if field_ident.field_type == TType::Stop {
@@ -353,8 +630,8 @@ impl TSerializable for Setup {
           let list_ident = i_prot.read_list_begin()?;
           let mut val: Vec<String> = Vec::with_capacity(list_ident.size as usize);
           for _ in 0..list_ident.size {
-            let list_elem_4 = i_prot.read_string()?;
-            val.push(list_elem_4);
+            let list_elem_5 = i_prot.read_string()?;
+            val.push(list_elem_5);
           }
           i_prot.read_list_end()?;
           f_3 = Some(val);
@@ -395,9 +672,9 @@ impl TSerializable for Setup {
           let map_ident = i_prot.read_map_begin()?;
           let mut val: BTreeMap<String, String> = BTreeMap::new();
           for _ in 0..map_ident.size {
-            let map_key_5 = i_prot.read_string()?;
-            let map_val_6 = i_prot.read_string()?;
-            val.insert(map_key_5, map_val_6);
+            let map_key_6 = i_prot.read_string()?;
+            let map_val_7 = i_prot.read_string()?;
+            val.insert(map_key_6, map_val_7);
           }
           i_prot.read_map_end()?;
           f_12 = Some(val);
@@ -406,9 +683,9 @@ impl TSerializable for Setup {
           let map_ident = i_prot.read_map_begin()?;
           let mut val: BTreeMap<String, String> = BTreeMap::new();
           for _ in 0..map_ident.size {
-            let map_key_7 = i_prot.read_string()?;
-            let map_val_8 = i_prot.read_string()?;
-            val.insert(map_key_7, map_val_8);
+            let map_key_8 = i_prot.read_string()?;
+            let map_val_9 = i_prot.read_string()?;
+            val.insert(map_key_8, map_val_9);
           }
           i_prot.read_map_end()?;
           f_13 = Some(val);
@@ -417,9 +694,9 @@ impl TSerializable for Setup {
           let map_ident = i_prot.read_map_begin()?;
           let mut val: BTreeMap<String, String> = BTreeMap::new();
           for _ in 0..map_ident.size {
-            let map_key_9 = i_prot.read_string()?;
-            let map_val_10 = i_prot.read_string()?;
-            val.insert(map_key_9, map_val_10);
+            let map_key_10 = i_prot.read_string()?;
+            let map_val_11 = i_prot.read_string()?;
+            val.insert(map_key_10, map_val_11);
           }
           i_prot.read_map_end()?;
           f_14 = Some(val);
@@ -456,11 +733,27 @@ impl TSerializable for Setup {
           let list_ident = i_prot.read_list_begin()?;
           let mut val: Vec<String> = Vec::with_capacity(list_ident.size as usize);
           for _ in 0..list_ident.size {
-            let list_elem_11 = i_prot.read_string()?;
-            val.push(list_elem_11);
+            let list_elem_12 = i_prot.read_string()?;
+            val.push(list_elem_12);
           }
           i_prot.read_list_end()?;
           f_22 = Some(val);
+        },
+        23 => {
+          let val = SpillSettings::read_from_in_protocol(i_prot)?;
+          f_23 = Some(val);
+        },
+        24 => {
+          let val = ClusterSettings::read_from_in_protocol(i_prot)?;
+          f_24 = Some(val);
+        },
+        25 => {
+          let val = QueueSettings::read_from_in_protocol(i_prot)?;
+          f_25 = Some(val);
+        },
+        26 => {
+          let val = i_prot.read_string()?;
+          f_26 = Some(val);
         },
         _ => {
           i_prot.skip(field_ident.field_type)?;
@@ -486,6 +779,10 @@ impl TSerializable for Setup {
     verify_required_field_exists("Setup.jobs", &f_20)?;
     verify_required_field_exists("Setup.policy", &f_21)?;
     verify_required_field_exists("Setup.private_files", &f_22)?;
+    verify_required_field_exists("Setup.spill", &f_23)?;
+    verify_required_field_exists("Setup.cluster", &f_24)?;
+    verify_required_field_exists("Setup.queue", &f_25)?;
+    verify_required_field_exists("Setup.log_format", &f_26)?;
     let ret = Setup {
       socket_path: f_1.expect("auto-generated code should have checked for presence of required fields"),
       data_dir: f_2.expect("auto-generated code should have checked for presence of required fields"),
@@ -509,6 +806,10 @@ impl TSerializable for Setup {
       jobs: f_20.expect("auto-generated code should have checked for presence of required fields"),
       policy: f_21.expect("auto-generated code should have checked for presence of required fields"),
       private_files: f_22.expect("auto-generated code should have checked for presence of required fields"),
+      spill: f_23.expect("auto-generated code should have checked for presence of required fields"),
+      cluster: f_24.expect("auto-generated code should have checked for presence of required fields"),
+      queue: f_25.expect("auto-generated code should have checked for presence of required fields"),
+      log_format: f_26.expect("auto-generated code should have checked for presence of required fields"),
     };
     Ok(ret)
   }
@@ -614,6 +915,18 @@ impl TSerializable for Setup {
     }
     o_prot.write_list_end()?;
     o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("spill", TType::Struct, 23))?;
+    self.spill.write_to_out_protocol(o_prot)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("cluster", TType::Struct, 24))?;
+    self.cluster.write_to_out_protocol(o_prot)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("queue", TType::Struct, 25))?;
+    self.queue.write_to_out_protocol(o_prot)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("logFormat", TType::String, 26))?;
+    o_prot.write_string(&self.log_format)?;
+    o_prot.write_field_end()?;
     o_prot.write_field_stop()?;
     o_prot.write_struct_end()
   }
@@ -661,9 +974,9 @@ impl TSerializable for SessionState {
           let map_ident = i_prot.read_map_begin()?;
           let mut val: BTreeMap<String, String> = BTreeMap::new();
           for _ in 0..map_ident.size {
-            let map_key_12 = i_prot.read_string()?;
-            let map_val_13 = i_prot.read_string()?;
-            val.insert(map_key_12, map_val_13);
+            let map_key_13 = i_prot.read_string()?;
+            let map_val_14 = i_prot.read_string()?;
+            val.insert(map_key_13, map_val_14);
           }
           i_prot.read_map_end()?;
           f_2 = Some(val);
@@ -672,9 +985,9 @@ impl TSerializable for SessionState {
           let map_ident = i_prot.read_map_begin()?;
           let mut val: BTreeMap<String, String> = BTreeMap::new();
           for _ in 0..map_ident.size {
-            let map_key_14 = i_prot.read_string()?;
-            let map_val_15 = i_prot.read_string()?;
-            val.insert(map_key_14, map_val_15);
+            let map_key_15 = i_prot.read_string()?;
+            let map_val_16 = i_prot.read_string()?;
+            val.insert(map_key_15, map_val_16);
           }
           i_prot.read_map_end()?;
           f_3 = Some(val);
@@ -892,6 +1205,62 @@ impl TSerializable for SessionChange {
 }
 
 //
+// ArrowFormat
+//
+
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct ArrowFormat {
+  pub timestamp_as_string: bool,
+}
+
+impl ArrowFormat {
+  pub fn new(timestamp_as_string: bool) -> ArrowFormat {
+    ArrowFormat {
+      timestamp_as_string,
+    }
+  }
+}
+
+impl TSerializable for ArrowFormat {
+  fn read_from_in_protocol(i_prot: &mut dyn TInputProtocol) -> thrift::Result<ArrowFormat> {
+    i_prot.read_struct_begin()?;
+    let mut f_1: Option<bool> = None;
+    loop {
+      let field_ident = i_prot.read_field_begin()?;
+      if field_ident.field_type == TType::Stop {
+        break;
+      }
+      let field_id = field_id(&field_ident)?;
+      match field_id {
+        1 => {
+          let val = i_prot.read_bool()?;
+          f_1 = Some(val);
+        },
+        _ => {
+          i_prot.skip(field_ident.field_type)?;
+        },
+      };
+      i_prot.read_field_end()?;
+    }
+    i_prot.read_struct_end()?;
+    verify_required_field_exists("ArrowFormat.timestamp_as_string", &f_1)?;
+    let ret = ArrowFormat {
+      timestamp_as_string: f_1.expect("auto-generated code should have checked for presence of required fields"),
+    };
+    Ok(ret)
+  }
+  fn write_to_out_protocol(&self, o_prot: &mut dyn TOutputProtocol) -> thrift::Result<()> {
+    let struct_ident = TStructIdentifier::new("ArrowFormat");
+    o_prot.write_struct_begin(&struct_ident)?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("timestampAsString", TType::Bool, 1))?;
+    o_prot.write_bool(self.timestamp_as_string)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_stop()?;
+    o_prot.write_struct_end()
+  }
+}
+
+//
 // Context
 //
 
@@ -905,10 +1274,12 @@ pub struct Context {
   pub timeout_millis: Option<i64>,
   pub temporary_folder: String,
   pub proxy: Option<String>,
+  pub address: Option<String>,
+  pub arrow: Option<ArrowFormat>,
 }
 
 impl Context {
-  pub fn new<F6, F8>(operation_id: Vec<u8>, user: String, protocol: tcli::TProtocolVersion, session: SessionState, fetch_size: i32, timeout_millis: F6, temporary_folder: String, proxy: F8) -> Context where F6: Into<Option<i64>>, F8: Into<Option<String>> {
+  pub fn new<F6, F8, F9, F10>(operation_id: Vec<u8>, user: String, protocol: tcli::TProtocolVersion, session: SessionState, fetch_size: i32, timeout_millis: F6, temporary_folder: String, proxy: F8, address: F9, arrow: F10) -> Context where F6: Into<Option<i64>>, F8: Into<Option<String>>, F9: Into<Option<String>>, F10: Into<Option<ArrowFormat>> {
     Context {
       operation_id,
       user,
@@ -918,6 +1289,8 @@ impl Context {
       timeout_millis: timeout_millis.into(),
       temporary_folder,
       proxy: proxy.into(),
+      address: address.into(),
+      arrow: arrow.into(),
     }
   }
 }
@@ -933,6 +1306,8 @@ impl TSerializable for Context {
     let mut f_6: Option<i64> = None;
     let mut f_7: Option<String> = None;
     let mut f_8: Option<String> = None;
+    let mut f_9: Option<String> = None;
+    let mut f_10: Option<ArrowFormat> = None;
     loop {
       let field_ident = i_prot.read_field_begin()?;
       if field_ident.field_type == TType::Stop {
@@ -972,6 +1347,14 @@ impl TSerializable for Context {
           let val = i_prot.read_string()?;
           f_8 = Some(val);
         },
+        9 => {
+          let val = i_prot.read_string()?;
+          f_9 = Some(val);
+        },
+        10 => {
+          let val = ArrowFormat::read_from_in_protocol(i_prot)?;
+          f_10 = Some(val);
+        },
         _ => {
           i_prot.skip(field_ident.field_type)?;
         },
@@ -994,6 +1377,8 @@ impl TSerializable for Context {
       timeout_millis: f_6,
       temporary_folder: f_7.expect("auto-generated code should have checked for presence of required fields"),
       proxy: f_8,
+      address: f_9,
+      arrow: f_10,
     };
     Ok(ret)
   }
@@ -1026,6 +1411,16 @@ impl TSerializable for Context {
     if let Some(ref fld_var) = self.proxy {
       o_prot.write_field_begin(&TFieldIdentifier::new("proxy", TType::String, 8))?;
       o_prot.write_string(fld_var)?;
+      o_prot.write_field_end()?
+    }
+    if let Some(ref fld_var) = self.address {
+      o_prot.write_field_begin(&TFieldIdentifier::new("address", TType::String, 9))?;
+      o_prot.write_string(fld_var)?;
+      o_prot.write_field_end()?
+    }
+    if let Some(ref fld_var) = self.arrow {
+      o_prot.write_field_begin(&TFieldIdentifier::new("arrow", TType::Struct, 10))?;
+      fld_var.write_to_out_protocol(o_prot)?;
       o_prot.write_field_end()?
     }
     o_prot.write_field_stop()?;
@@ -1108,6 +1503,204 @@ impl TSerializable for Progress {
     o_prot.write_field_begin(&TFieldIdentifier::new("rowsExpected", TType::I64, 3))?;
     o_prot.write_i64(self.rows_expected)?;
     o_prot.write_field_end()?;
+    o_prot.write_field_stop()?;
+    o_prot.write_struct_end()
+  }
+}
+
+//
+// Usage
+//
+
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Usage {
+  pub resource_group: String,
+  pub cpu_micros: i64,
+  pub peak_memory: i64,
+  pub spilled_bytes: i64,
+}
+
+impl Usage {
+  pub fn new(resource_group: String, cpu_micros: i64, peak_memory: i64, spilled_bytes: i64) -> Usage {
+    Usage {
+      resource_group,
+      cpu_micros,
+      peak_memory,
+      spilled_bytes,
+    }
+  }
+}
+
+impl TSerializable for Usage {
+  fn read_from_in_protocol(i_prot: &mut dyn TInputProtocol) -> thrift::Result<Usage> {
+    i_prot.read_struct_begin()?;
+    let mut f_1: Option<String> = None;
+    let mut f_2: Option<i64> = None;
+    let mut f_3: Option<i64> = None;
+    let mut f_4: Option<i64> = None;
+    loop {
+      let field_ident = i_prot.read_field_begin()?;
+      if field_ident.field_type == TType::Stop {
+        break;
+      }
+      let field_id = field_id(&field_ident)?;
+      match field_id {
+        1 => {
+          let val = i_prot.read_string()?;
+          f_1 = Some(val);
+        },
+        2 => {
+          let val = i_prot.read_i64()?;
+          f_2 = Some(val);
+        },
+        3 => {
+          let val = i_prot.read_i64()?;
+          f_3 = Some(val);
+        },
+        4 => {
+          let val = i_prot.read_i64()?;
+          f_4 = Some(val);
+        },
+        _ => {
+          i_prot.skip(field_ident.field_type)?;
+        },
+      };
+      i_prot.read_field_end()?;
+    }
+    i_prot.read_struct_end()?;
+    verify_required_field_exists("Usage.resource_group", &f_1)?;
+    verify_required_field_exists("Usage.cpu_micros", &f_2)?;
+    verify_required_field_exists("Usage.peak_memory", &f_3)?;
+    verify_required_field_exists("Usage.spilled_bytes", &f_4)?;
+    let ret = Usage {
+      resource_group: f_1.expect("auto-generated code should have checked for presence of required fields"),
+      cpu_micros: f_2.expect("auto-generated code should have checked for presence of required fields"),
+      peak_memory: f_3.expect("auto-generated code should have checked for presence of required fields"),
+      spilled_bytes: f_4.expect("auto-generated code should have checked for presence of required fields"),
+    };
+    Ok(ret)
+  }
+  fn write_to_out_protocol(&self, o_prot: &mut dyn TOutputProtocol) -> thrift::Result<()> {
+    let struct_ident = TStructIdentifier::new("Usage");
+    o_prot.write_struct_begin(&struct_ident)?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("resourceGroup", TType::String, 1))?;
+    o_prot.write_string(&self.resource_group)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("cpuMicros", TType::I64, 2))?;
+    o_prot.write_i64(self.cpu_micros)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("peakMemory", TType::I64, 3))?;
+    o_prot.write_i64(self.peak_memory)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("spilledBytes", TType::I64, 4))?;
+    o_prot.write_i64(self.spilled_bytes)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_stop()?;
+    o_prot.write_struct_end()
+  }
+}
+
+//
+// PlanStep
+//
+
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct PlanStep {
+  pub depth: i32,
+  pub name: String,
+  pub detail: String,
+  pub rows: Option<i64>,
+  pub micros: Option<i64>,
+}
+
+impl PlanStep {
+  pub fn new<F4, F5>(depth: i32, name: String, detail: String, rows: F4, micros: F5) -> PlanStep where F4: Into<Option<i64>>, F5: Into<Option<i64>> {
+    PlanStep {
+      depth,
+      name,
+      detail,
+      rows: rows.into(),
+      micros: micros.into(),
+    }
+  }
+}
+
+impl TSerializable for PlanStep {
+  fn read_from_in_protocol(i_prot: &mut dyn TInputProtocol) -> thrift::Result<PlanStep> {
+    i_prot.read_struct_begin()?;
+    let mut f_1: Option<i32> = None;
+    let mut f_2: Option<String> = None;
+    let mut f_3: Option<String> = None;
+    let mut f_4: Option<i64> = None;
+    let mut f_5: Option<i64> = None;
+    loop {
+      let field_ident = i_prot.read_field_begin()?;
+      if field_ident.field_type == TType::Stop {
+        break;
+      }
+      let field_id = field_id(&field_ident)?;
+      match field_id {
+        1 => {
+          let val = i_prot.read_i32()?;
+          f_1 = Some(val);
+        },
+        2 => {
+          let val = i_prot.read_string()?;
+          f_2 = Some(val);
+        },
+        3 => {
+          let val = i_prot.read_string()?;
+          f_3 = Some(val);
+        },
+        4 => {
+          let val = i_prot.read_i64()?;
+          f_4 = Some(val);
+        },
+        5 => {
+          let val = i_prot.read_i64()?;
+          f_5 = Some(val);
+        },
+        _ => {
+          i_prot.skip(field_ident.field_type)?;
+        },
+      };
+      i_prot.read_field_end()?;
+    }
+    i_prot.read_struct_end()?;
+    verify_required_field_exists("PlanStep.depth", &f_1)?;
+    verify_required_field_exists("PlanStep.name", &f_2)?;
+    verify_required_field_exists("PlanStep.detail", &f_3)?;
+    let ret = PlanStep {
+      depth: f_1.expect("auto-generated code should have checked for presence of required fields"),
+      name: f_2.expect("auto-generated code should have checked for presence of required fields"),
+      detail: f_3.expect("auto-generated code should have checked for presence of required fields"),
+      rows: f_4,
+      micros: f_5,
+    };
+    Ok(ret)
+  }
+  fn write_to_out_protocol(&self, o_prot: &mut dyn TOutputProtocol) -> thrift::Result<()> {
+    let struct_ident = TStructIdentifier::new("PlanStep");
+    o_prot.write_struct_begin(&struct_ident)?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("depth", TType::I32, 1))?;
+    o_prot.write_i32(self.depth)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("name", TType::String, 2))?;
+    o_prot.write_string(&self.name)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("detail", TType::String, 3))?;
+    o_prot.write_string(&self.detail)?;
+    o_prot.write_field_end()?;
+    if let Some(fld_var) = self.rows {
+      o_prot.write_field_begin(&TFieldIdentifier::new("rows", TType::I64, 4))?;
+      o_prot.write_i64(fld_var)?;
+      o_prot.write_field_end()?
+    }
+    if let Some(fld_var) = self.micros {
+      o_prot.write_field_begin(&TFieldIdentifier::new("micros", TType::I64, 5))?;
+      o_prot.write_i64(fld_var)?;
+      o_prot.write_field_end()?
+    }
     o_prot.write_field_stop()?;
     o_prot.write_struct_end()
   }
@@ -1212,10 +1805,12 @@ pub struct Report {
   pub modified_rows: Option<i64>,
   pub all_fetched: bool,
   pub result_rows: Option<i64>,
+  pub usage: Option<Usage>,
+  pub plan: Option<Vec<PlanStep>>,
 }
 
 impl Report {
-  pub fn new<F7, F8, F9, F10, F11, F13>(state: tcli::TOperationState, has_result_set: bool, writes: bool, ended: bool, log: Vec<String>, changes: Vec<SessionChange>, failure: F7, progress: F8, schema: F9, whole_result: F10, modified_rows: F11, all_fetched: bool, result_rows: F13) -> Report where F7: Into<Option<tcli::TStatus>>, F8: Into<Option<Progress>>, F9: Into<Option<tcli::TTableSchema>>, F10: Into<Option<WholeResult>>, F11: Into<Option<i64>>, F13: Into<Option<i64>> {
+  pub fn new<F7, F8, F9, F10, F11, F13, F14, F15>(state: tcli::TOperationState, has_result_set: bool, writes: bool, ended: bool, log: Vec<String>, changes: Vec<SessionChange>, failure: F7, progress: F8, schema: F9, whole_result: F10, modified_rows: F11, all_fetched: bool, result_rows: F13, usage: F14, plan: F15) -> Report where F7: Into<Option<tcli::TStatus>>, F8: Into<Option<Progress>>, F9: Into<Option<tcli::TTableSchema>>, F10: Into<Option<WholeResult>>, F11: Into<Option<i64>>, F13: Into<Option<i64>>, F14: Into<Option<Usage>>, F15: Into<Option<Vec<PlanStep>>> {
     Report {
       state,
       has_result_set,
@@ -1230,6 +1825,8 @@ impl Report {
       modified_rows: modified_rows.into(),
       all_fetched,
       result_rows: result_rows.into(),
+      usage: usage.into(),
+      plan: plan.into(),
     }
   }
 }
@@ -1250,6 +1847,8 @@ impl TSerializable for Report {
     let mut f_11: Option<i64> = None;
     let mut f_12: Option<bool> = None;
     let mut f_13: Option<i64> = None;
+    let mut f_14: Option<Usage> = None;
+    let mut f_15: Option<Vec<PlanStep>> = None;
     loop {
       let field_ident = i_prot.read_field_begin()?;
       if field_ident.field_type == TType::Stop {
@@ -1277,8 +1876,8 @@ impl TSerializable for Report {
           let list_ident = i_prot.read_list_begin()?;
           let mut val: Vec<String> = Vec::with_capacity(list_ident.size as usize);
           for _ in 0..list_ident.size {
-            let list_elem_16 = i_prot.read_string()?;
-            val.push(list_elem_16);
+            let list_elem_17 = i_prot.read_string()?;
+            val.push(list_elem_17);
           }
           i_prot.read_list_end()?;
           f_5 = Some(val);
@@ -1287,8 +1886,8 @@ impl TSerializable for Report {
           let list_ident = i_prot.read_list_begin()?;
           let mut val: Vec<SessionChange> = Vec::with_capacity(list_ident.size as usize);
           for _ in 0..list_ident.size {
-            let list_elem_17 = SessionChange::read_from_in_protocol(i_prot)?;
-            val.push(list_elem_17);
+            let list_elem_18 = SessionChange::read_from_in_protocol(i_prot)?;
+            val.push(list_elem_18);
           }
           i_prot.read_list_end()?;
           f_6 = Some(val);
@@ -1321,6 +1920,20 @@ impl TSerializable for Report {
           let val = i_prot.read_i64()?;
           f_13 = Some(val);
         },
+        14 => {
+          let val = Usage::read_from_in_protocol(i_prot)?;
+          f_14 = Some(val);
+        },
+        15 => {
+          let list_ident = i_prot.read_list_begin()?;
+          let mut val: Vec<PlanStep> = Vec::with_capacity(list_ident.size as usize);
+          for _ in 0..list_ident.size {
+            let list_elem_19 = PlanStep::read_from_in_protocol(i_prot)?;
+            val.push(list_elem_19);
+          }
+          i_prot.read_list_end()?;
+          f_15 = Some(val);
+        },
         _ => {
           i_prot.skip(field_ident.field_type)?;
         },
@@ -1349,6 +1962,8 @@ impl TSerializable for Report {
       modified_rows: f_11,
       all_fetched: f_12.expect("auto-generated code should have checked for presence of required fields"),
       result_rows: f_13,
+      usage: f_14,
+      plan: f_15,
     };
     Ok(ret)
   }
@@ -1412,6 +2027,20 @@ impl TSerializable for Report {
     if let Some(fld_var) = self.result_rows {
       o_prot.write_field_begin(&TFieldIdentifier::new("resultRows", TType::I64, 13))?;
       o_prot.write_i64(fld_var)?;
+      o_prot.write_field_end()?
+    }
+    if let Some(ref fld_var) = self.usage {
+      o_prot.write_field_begin(&TFieldIdentifier::new("usage", TType::Struct, 14))?;
+      fld_var.write_to_out_protocol(o_prot)?;
+      o_prot.write_field_end()?
+    }
+    if let Some(ref fld_var) = self.plan {
+      o_prot.write_field_begin(&TFieldIdentifier::new("plan", TType::List, 15))?;
+      o_prot.write_list_begin(&TListIdentifier::new(TType::Struct, fld_var.len() as i32))?;
+      for e in fld_var {
+        e.write_to_out_protocol(o_prot)?;
+      }
+      o_prot.write_list_end()?;
       o_prot.write_field_end()?
     }
     o_prot.write_field_stop()?;

@@ -1,12 +1,15 @@
 //! The client's session, and the calls that run one statement.
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
 
 use skep_idl::Cell;
+use skep_idl::result_format::{FORMAT, OFFER, announced};
 use skep_idl::tcli::*;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::Printer;
+use super::pages::{PREFERRED_FORMAT, Pages};
 use crate::cli::Result;
 use crate::cli::access::{ask_password, with_advice};
 use crate::target::{self, Endpoint, Opened, Target};
@@ -17,6 +20,8 @@ pub struct Connection {
     endpoint: Endpoint,
     client: target::Connection,
     session: TSessionHandle,
+    /// Asks for a format with each statement. As a setting of the session's, SET would list it and RESET remove it.
+    overlay: Option<BTreeMap<String, String>>,
 }
 
 impl Connection {
@@ -29,7 +34,11 @@ impl Connection {
             opened = target.open(user, PROTOCOL).await;
         }
         match opened {
-            Ok(Opened { endpoint, connection, session, .. }) => Ok(Self { endpoint, client: connection, session }),
+            Ok(Opened { endpoint, connection, session, configuration, .. }) => {
+                let overlay =
+                    configuration.contains_key(OFFER.0).then(|| [(FORMAT.into(), PREFERRED_FORMAT.into())].into());
+                Ok(Self { endpoint, client: connection, session, overlay })
+            }
             Err(target::Error::Refused(status)) => Err(message(status.error_message, status.sql_state).into()),
             Err(error) if error.is_wrong_password() => Err(with_advice(error, &target).into()),
             Err(error) => Err(error.into()),
@@ -43,8 +52,8 @@ impl Connection {
     /// Returns the number of rows printed or written, if the statement has one.
     pub async fn run(&mut self, sql: &str, printer: &mut Printer<impl Write>) -> Result<Option<usize>> {
         let mut interrupt = signal(SignalKind::interrupt())?;
-        let reply =
-            self.client.call(&TExecuteStatementReq::new(self.session.clone(), sql.into(), None, true, None)).await?;
+        let request = TExecuteStatementReq::new(self.session.clone(), sql.into(), self.overlay.clone(), true, None);
+        let reply = self.client.call(&request).await?;
         check(reply.status)?;
         let operation = reply.operation_handle.ok_or("the server returned no operation")?;
         let outcome = tokio::select! {
@@ -77,13 +86,16 @@ impl Connection {
             return Ok(status.num_modified_rows.and_then(|rows| rows.try_into().ok()));
         }
         let metadata = self.client.call(&TGetResultSetMetadataReq::new(operation.clone())).await?;
+        let format = announced(&metadata.status);
         check(metadata.status)?;
-        printer.begin(metadata.schema.ok_or("the server returned no schema")?)?;
+        let schema = metadata.schema.ok_or("the server returned no schema")?;
+        let pages = Pages::new(&schema, format)?;
+        printer.begin(schema)?;
         let fetch = TFetchResultsReq::new(operation.clone(), TFetchOrientation::FETCH_NEXT, PAGE_ROWS, None);
         loop {
             let page = self.client.call(&fetch).await?;
             check(page.status)?;
-            let rows = page.results.map(TRowSet::into_cells).unwrap_or_default();
+            let rows = page.results.map(|page| pages.read(page)).transpose()?.unwrap_or_default();
             if rows.is_empty() {
                 return Ok(Some(printer.end()?));
             }

@@ -2,6 +2,7 @@
 
 mod connection;
 mod output;
+mod pages;
 mod script;
 
 use std::io::{self, IsTerminal};

@@ -1,5 +1,7 @@
 //! Cuts a script at the semicolons that are outside quotes and comments.
 
+use crate::secrets::tokens::{Kind, tokens};
+
 #[derive(Debug, Default)]
 pub struct Script<'a> {
     pub statements: Vec<&'a str>,
@@ -10,50 +12,17 @@ pub struct Script<'a> {
 }
 
 pub fn split(text: &str) -> Script<'_> {
-    let mut script = Script::default();
-    let (mut start, mut position, mut has_code) = (0, 0, false);
-    while position < text.len() {
-        let rest = &text.as_bytes()[position..];
-        let length = match rest {
-            [b';', ..] => {
-                script.statements.extend(has_code.then(|| text[start..position].trim()));
-                (start, has_code) = (position + 1, false);
-                Some(1)
-            }
-            [b'-', b'-', ..] => Some(rest.iter().position(|byte| *byte == b'\n').unwrap_or(rest.len())),
-            [b'/', b'*', ..] => comment_length(rest),
-            [first, ..] => {
-                has_code |= !first.is_ascii_whitespace();
-                if b"'\"`".contains(first) { quoted_length(rest) } else { Some(1) }
-            }
-            [] => None,
-        };
-        if length.is_none() {
-            (has_code, script.unclosed_line) = (true, Some(1 + text[..position].matches('\n').count()));
+    let (mut script, mut start, mut has_code) = (Script::default(), 0, false);
+    for token in tokens(text) {
+        if token.is(";") {
+            script.statements.extend(has_code.then(|| text[start..token.start].trim()));
+            (start, has_code) = (token.end(), false);
+        } else if token.is_unclosed {
+            (has_code, script.unclosed_line) = (true, Some(1 + text[..token.start].matches('\n').count()));
+        } else {
+            has_code |= token.kind != Kind::Comment;
         }
-        position += length.unwrap_or(rest.len());
     }
     script.unfinished = has_code.then(|| text[start..].trim());
     script
-}
-
-/// Comments nest.
-fn comment_length(text: &[u8]) -> Option<usize> {
-    let (mut depth, mut position) = (1, 2);
-    while depth > 0 {
-        (depth, position) = match text.get(position..position + 2)? {
-            b"/*" => (depth + 1, position + 2),
-            b"*/" => (depth - 1, position + 2),
-            _ => (depth, position + 1),
-        };
-    }
-    Some(position)
-}
-
-fn quoted_length(text: &[u8]) -> Option<usize> {
-    let (quote, mut position) = (text[0], 1);
-    while *text.get(position)? != quote {
-        position += if text[position] == b'\\' && quote != b'`' { 2 } else { 1 };
-    }
-    Some(position + 1)
 }

@@ -183,7 +183,7 @@ impl Gateways {
             let text = serde_json::from_slice(&body).map_or_else(|_| plain(), |refusal: Refusal| refusal.error);
             let needs_password = status == StatusCode::UNAUTHORIZED && self.token.is_none();
             let error = if needs_password { with_advice(text, &self.target) } else { text };
-            return Err(Fault::Refused(Refusal { status, error, id: None }));
+            return Err(Fault::Refused(Refusal::new(status, error)));
         }
         let unreadable = |_| Fault::Silent(format!("{address} answered {status}, and not as Skep does"));
         if status.is_success() {
@@ -214,7 +214,7 @@ fn fault_of(error: &reqwest::Error, address: &str) -> Fault {
     if let Some(rustls::Error::InvalidCertificate(_)) = cause.downcast_ref() {
         // To try again would not help.
         let error = format!("cannot trust {address}: {cause}");
-        return Fault::Refused(Refusal { status: StatusCode::FORBIDDEN, error, id: None });
+        return Fault::Refused(Refusal::new(StatusCode::FORBIDDEN, error));
     }
     Fault::Silent(format!("no answer from {address}: {cause}"))
 }

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use skep_idl::link::{Report, SessionState};
 use skep_idl::tcli::*;
-use skep_idl::{Cell, LOG_FETCH_TYPE, Message, Method, decode, encode, in_session};
+use skep_idl::{Cell, LOG_FETCH_TYPE, Message, Method, decode, encode, in_session, result_format};
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -45,6 +45,8 @@ struct OnForeign {
     claim: Mutex<Option<Claim>>,
     /// Whether the gateway has read a row that the client has not.
     must_rewind: AtomicBool,
+    /// As Kyuubi does if it is set up so. The gateway cannot read such pages.
+    sends_arrow: AtomicBool,
     /// Made once, since making it runs statements.
     finished: OnceCell<Report>,
 }
@@ -125,6 +127,7 @@ pub async fn place(operation: &Operation, choice: &Choice) -> Result<(Placement,
         has_timeout: operation.request.timeout.is_some(),
         claim: Mutex::new(claim),
         must_rewind: AtomicBool::new(false),
+        sends_arrow: AtomicBool::new(false),
         finished: OnceCell::new(),
     };
     Ok((Placement { site: Arc::new(site), lease: Some(lease) }, report))
@@ -203,6 +206,7 @@ impl OnForeign {
         let mut report = Report { modified_rows, ..Report::bare(TOperationState::FINISHED_STATE, has_rows) };
         if has_rows {
             let reply = self.attachment.remote.call(&TGetResultSetMetadataReq::new(self.handle.clone())).await?;
+            self.sends_arrow.store(result_format::announced(&reply.status).is_some(), SeqCst);
             reply.status.into_result()?;
             report.schema = reply.schema;
         }
@@ -275,6 +279,10 @@ impl Site for OnForeign {
     /// The page is decoded, to learn whether it is the last: Hive and Spark say `hasMoreRows = false` on every one.
     async fn fetch(&self, request: TFetchResultsReq) -> Result<(Bytes, Report)> {
         let finished = self.finished.get().cloned().ok_or(Error::InvalidOperation)?;
+        if self.sends_arrow.load(SeqCst) {
+            let key = result_format::FORMAT;
+            return Err(Error::Foreign(format!("The engine sends its results as Arrow. Its URL needs ?{key}=thrift")));
+        }
         let max_rows = if request.max_rows > 0 { request.max_rows.min(MAX_PAGE_ROWS) } else { MAX_PAGE_ROWS };
         let must_rewind = self.must_rewind.swap(false, SeqCst);
         let orientation = if must_rewind { TFetchOrientation::FETCH_FIRST } else { request.orientation };

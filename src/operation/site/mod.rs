@@ -9,6 +9,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use skep_idl::link::Report;
+use skep_idl::result_format;
 use skep_idl::tcli::{TFetchResultsReq, TOperationState, TStatus};
 use skep_idl::variables::expand;
 use tokio::time::sleep;
@@ -53,13 +54,14 @@ pub enum Route {
 
 impl Operation {
     pub(super) fn route(&self) -> Result<Route> {
+        self.wanted_format.clone().map_err(Error::Invalid)?;
         let command = &self.request.command;
         let choice = Choice::of(&self.gateway.config, &self.session, &self.session_state.settings);
         let kind = choice.as_ref().map_or(&Kind::Native, |choice| &choice.kind);
         Ok(if let Command::Inspect(inspection) = command {
             Route::Gateway(inspection.clone())
-        } else if command.key().is_some_and(|key| kind.is_chosen_by(key)) {
-            // So that a session can always change its engine, and does not start one to do so.
+        } else if command.key().is_some_and(|key| kind.is_chosen_by(key) || result_format::KEYS.contains(&key)) {
+            // So that a session can always change its engine or its format, and starts no engine to do so.
             Route::Light(choice.ok())
         } else {
             match choice? {

@@ -31,6 +31,8 @@ pub async fn place(operation: &Operation, lease: Lease) -> Result<(Placement, Re
             .filter(|(key, value)| is_secret(key, value))
             .for_each(|(_, value)| *value = MASK.into());
     }
+    let arrow = operation.wanted_format.clone().unwrap_or_default();
+    operation.known.send_modify(|known| known.format.clone_from(&arrow));
     let context = Context {
         operation_id: operation.id.as_bytes().to_vec(),
         user: terms.owner.user.0.clone(),
@@ -40,6 +42,8 @@ pub async fn place(operation: &Operation, lease: Lease) -> Result<(Placement, Re
         timeout_millis: operation.time_left().map(|left| left.as_millis().try_into().unwrap_or(i64::MAX)),
         temporary_folder: operation.gateway.temporary_folder(&operation.session).display().to_string(),
         proxy: operation.proxy.clone(),
+        address: Some(operation.peer.to_string()),
+        arrow,
     };
     let site = OnWorker { engine: Arc::clone(&lease), handle: TOperationHandle::on_link(operation.id) };
     let (_, report) =

@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 pub use self::layer::{Layer, Protection, WRAPPING_SIZE};
 pub use self::rules::Rules;
 use crate::auth::Method;
-use crate::config::Config;
+use crate::config::{Config, machine_name};
 
 /// The threads that may be checking tickets at once.
 const MAX_CHECKS: usize = 8;
@@ -58,8 +58,7 @@ impl Kerberos {
         }
         File::open(keytab).map_err(|error| format!("cannot read the keytab {}: {error}", keytab.display()))?;
 
-        let machine = || rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let host = config.advertised_host.0.clone().unwrap_or_else(machine).to_lowercase();
+        let host = config.advertised_host.0.clone().unwrap_or_else(machine_name).to_lowercase();
         let on_this_host = |written: &String| written.replace("/_HOST@", &format!("/{host}@"));
         let acceptor = |written: &String| {
             let principal = on_this_host(written);

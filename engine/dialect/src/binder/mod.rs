@@ -52,13 +52,17 @@ pub struct Scope {
 
 impl Scope {
     pub fn new(user: String, database: String, version: String, zone: Zone) -> Self {
-        let parse_type = |text: &str| match parse_schema(text) {
+        let now = Instant(chrono::Utc::now().timestamp_micros());
+        let context = Context::new(Session { user, database: database.clone(), version, zone, now }, Self::parse_type);
+        Self { context, database, columns: Cell::default(), parts: Cell::default(), depth: Cell::default() }
+    }
+
+    /// Reads a type, or a list of fields, as `from_json` is given one.
+    pub fn parse_type(text: &str) -> DfResult<DataType> {
+        match parse_schema(text) {
             Ok(parsed) => Ok(types::in_query(&parsed.to_arrow())),
             Err(cause) => Err(plan_datafusion_err!("'{text:.100}' is not a type or a list of fields: {cause}")),
-        };
-        let now = Instant(chrono::Utc::now().timestamp_micros());
-        let context = Context::new(Session { user, database: database.clone(), version, zone, now }, parse_type);
-        Self { context, database, columns: Cell::default(), parts: Cell::default(), depth: Cell::default() }
+        }
     }
 
     /// For building expressions as a query would.

@@ -5,11 +5,11 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, LogicalPlan, Window, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    Expr, ExprSchemable, LogicalPlan, Window, WindowFrame, WindowFrameBound, WindowFrameUnits, when,
 };
 use itertools::Itertools;
 use skep_functions::types::{self, *};
-use skep_functions::{Function, SortKey, Typed, over_window, wider_type};
+use skep_functions::{Function, SortKey, Typed, made_exact, over_window, self_contained, wider_type};
 
 use super::Binder;
 use super::names::Env;
@@ -169,6 +169,7 @@ impl Binder<'_> {
             return Err(crate::Error::Invalid("A window function cannot be given another; use a subquery".into()));
         }
         self.compute(rows, inputs)?;
+        self.apply_filters(rows, &mut calls)?;
         let always = self.correlation_keys(rows)?;
         let mut steps = Vec::<(_, Vec<Expr>)>::new();
         for (name, mut call) in calls {
@@ -177,7 +178,7 @@ impl Binder<'_> {
                 always.iter().cloned().map(Expr::Column).chain(params.partition_by.drain(..)).unique().collect();
             let argument = params.args.first().map(|argument| argument.get_type(rows.plan.schema())).transpose()?;
             let window = (params.partition_by.clone(), params.order_by.clone());
-            let call = Expr::from(skep_functions::made_exact(call, argument.as_ref())).alias(name.name);
+            let call = Expr::from(self_contained(made_exact(call, argument.as_ref()))).alias(name.name);
             match steps.iter_mut().find(|(known, _)| *known == window) {
                 Some((_, calls)) => calls.push(call),
                 None => steps.push((window, vec![call])),
@@ -187,6 +188,22 @@ impl Binder<'_> {
         steps
             .into_iter()
             .try_for_each(|(_, calls)| rows.stack(|input| Window::try_new(calls, input).map(LogicalPlan::Window)))
+    }
+
+    /// Makes NULL of the values that a FILTER leaves out, as every aggregate passes over NULL. DataFusion forgets a
+    /// window's FILTER when it sends a plan.
+    fn apply_filters(&self, rows: &mut Rows, calls: &mut [(Column, WindowFunction)]) -> Result<()> {
+        let mut filtered = Vec::new();
+        for (_, WindowFunction { params, .. }) in calls {
+            let Some(filter) = params.filter.take() else { continue };
+            for value in &mut params.args {
+                if !value.get_type(rows.plan.schema())?.is_null() {
+                    *value = when(Expr::clone(&filter), value.clone()).end()?;
+                    filtered.push(value);
+                }
+            }
+        }
+        self.compute(rows, filtered)
     }
 }
 

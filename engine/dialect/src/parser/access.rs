@@ -9,7 +9,7 @@ use crate::Result;
 use crate::access::{Password, Privileges, Roles, Show, Statement, Target};
 
 /// Hive's limit.
-const MAX_ROLE_LENGTH: usize = 128;
+pub(super) const MAX_ROLE_LENGTH: usize = 128;
 
 impl Reader<'_> {
     pub(super) fn access_statement(&mut self) -> Result<Option<Statement>> {
@@ -118,6 +118,8 @@ impl Reader<'_> {
             Target::Database(self.database()?)
         } else if self.words("uri") {
             Target::Uri(self.string()?)
+        } else if self.at_resource_group() && self.words("resource group") {
+            Target::ResourceGroup(self.exact_name()?.to_lowercase())
         } else if self.words("resource") {
             Target::Resource(self.exact_name()?.to_lowercase())
         } else if self.words("engine") {
@@ -126,6 +128,12 @@ impl Reader<'_> {
             self.any_words(&["table", "view", "materialized view"]);
             Target::Table(self.name()?)
         })
+    }
+
+    /// Or else at a resource that is called group.
+    fn at_resource_group(&self) -> bool {
+        let is_named = self.is_name(2) || self.peek(2).kind == Kind::String;
+        is_named && !self.at_any(&["resource group to", "resource group from", "resource group set owner"])
     }
 
     fn principal(&mut self) -> Result<Principal> {

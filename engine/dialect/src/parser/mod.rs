@@ -6,6 +6,7 @@ mod call;
 mod ddl;
 mod escapes;
 mod expression;
+mod groups;
 mod insert;
 mod interval;
 mod lexer;
@@ -66,6 +67,8 @@ impl Reader<'_> {
             Ok(Statement::BulkLoad(statement))
         } else if let Some(statement) = self.materialized_statement()? {
             Ok(Statement::Materialized(statement))
+        } else if let Some(statement) = self.group_statement()? {
+            Ok(Statement::Group(statement))
         } else if let Some(statement) = self.resource_statement()? {
             Ok(Statement::Resource(statement))
         } else if self.words("use") {
@@ -92,6 +95,7 @@ impl Reader<'_> {
             tree: Arc::new(tree),
             sql: self.sql.into(),
             tables: std::mem::take(&mut self.tables),
+            databases: std::mem::take(&mut self.databases),
             targets: Vec::new(),
         }
     }

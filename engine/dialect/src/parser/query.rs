@@ -61,7 +61,9 @@ impl Reader<'_> {
         let (at, table) = (self.offset(), Some(self.identifier()?));
         let columns = if self.at_query(1) { Vec::new() } else { self.optional_list(Self::ident)? };
         self.words("as");
-        Ok((Alias { table, columns, at }, self.parenthesized(Self::query_tree)?))
+        let query = self.parenthesized(Self::query_tree)?;
+        self.common_tables.extend(table.clone());
+        Ok((Alias { table, columns, at }, query))
     }
 
     fn arrangement(&mut self, query: &mut Query) -> Result<()> {

@@ -1,6 +1,6 @@
 //! A cursor over tokens, with the small rules that all statements share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
@@ -16,11 +16,16 @@ pub struct Reader<'a> {
     depth: usize,
     /// The tables that the current query has named.
     pub tables: Vec<Name>,
+    /// The databases of those that are not among `common_tables`.
+    pub databases: BTreeSet<Option<String>>,
+    /// What the statement's WITH clauses have defined so far.
+    pub common_tables: BTreeSet<String>,
 }
 
 /// Reads all of `sql` with `rule`.
 pub fn read<T>(sql: &str, rule: impl FnOnce(&mut Reader) -> Result<T>) -> Result<T> {
-    let mut reader = Reader { sql, tokens: tokenize(sql)?, next: 0, depth: 0, tables: Vec::new() };
+    let (tables, databases, common_tables) = Default::default();
+    let mut reader = Reader { sql, tokens: tokenize(sql)?, next: 0, depth: 0, tables, databases, common_tables };
     let value = rule(&mut reader)?;
     let semicolons = std::iter::from_fn(|| reader.words(";").then_some(())).count();
     match reader.peek(0).kind {

@@ -84,6 +84,9 @@ impl Reader<'_> {
         } else {
             let name = self.name()?;
             self.tables.push(name.clone());
+            if name.database.is_some() || !self.common_tables.contains(&name.table) {
+                self.databases.insert(name.database.clone());
+            }
             Relation::Table(name, self.partition_names()?.map_or(Aspect::Rows, Aspect::Partitions))
         };
         self.refuse_any(&["version as of", "timestamp as of", "for system_time", "for system_version"])?;

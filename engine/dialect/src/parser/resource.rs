@@ -11,10 +11,6 @@ const MAX_NAME_LENGTH: usize = 64;
 
 impl Reader<'_> {
     pub(super) fn resource_statement(&mut self) -> Result<Option<Statement>> {
-        let is_group = self.is(1, "resource") && self.is(2, "group") && self.is_name(3);
-        if is_group && !self.is(3, "properties") && !self.is(3, "set") {
-            return self.refuse("resource groups");
-        }
         Ok(Some(if self.any_words(&["create resource", "create external resource"]) {
             let (if_not_exists, name) = (self.words("if not exists"), self.resource_name()?);
             check_name(&name, MAX_NAME_LENGTH)?;
@@ -42,7 +38,7 @@ impl Reader<'_> {
             .map_err(|_| Error::Syntax(format!("Expected: ('key' = 'value', ...){}", self.position(self.offset()))))
     }
 
-    fn resource_name(&mut self) -> Result<String> {
+    pub(super) fn resource_name(&mut self) -> Result<String> {
         self.optional_string().map_or_else(|| self.identifier(), |name| Ok(name.to_lowercase()))
     }
 

@@ -7,6 +7,17 @@ use super::lexer::after_comments;
 use super::passwords::announcement;
 use crate::{Error, Result, Statement, TIME_ZONE};
 
+/// StarRocks' global variables for its queue, each with what takes its place.
+const QUEUE_VARIABLES: [(&str, &str); 7] = [
+    ("enable_query_queue_select", "queries always queue, within the server's queue.* settings"),
+    ("enable_query_queue_load", "loads always queue, within the server's queue.* settings"),
+    ("enable_group_level_query_queue", "a group's statements always queue, within the server's queue.* settings"),
+    ("query_queue_concurrency_limit", "use the server's setting queue.concurrency_limit"),
+    ("query_queue_mem_used_pct_limit", "use the server's setting queue.memory_limit"),
+    ("query_queue_max_queued_queries", "use the server's setting queue.max_length"),
+    ("query_queue_pending_timeout_second", "use the server's setting queue.timeout"),
+];
+
 impl Reader<'_> {
     pub(super) fn use_database(&mut self) -> Result<Statement> {
         if self.is_name(1) {
@@ -36,10 +47,22 @@ pub fn parse_setting(sql: &str) -> Result<Option<Statement>> {
     } else if rest == "-v" {
         Statement::ShowSettings { key: None, with_defaults: true }
     } else if let Some((name, value)) = rest.split_once('=') {
+        refuse_queue_variable(name)?;
         Statement::Set { key: key(name)?, value: value.trim().to_owned() }
     } else {
         Statement::ShowSettings { key: optional_key()?, with_defaults: false }
     }))
+}
+
+fn refuse_queue_variable(name: &str) -> Result<()> {
+    let name = format!("{:.100}", name.trim()).to_lowercase();
+    let Some(variable) = ["global", "@@global."].iter().find_map(|scope| name.strip_prefix(scope)) else {
+        return Ok(());
+    };
+    match QUEUE_VARIABLES.iter().find(|(known, _)| *known == variable.trim_start()) {
+        Some((variable, instead)) => Err(Error::Unsupported(format!("SET GLOBAL {variable}; {instead}"))),
+        None => Ok(()),
+    }
 }
 
 /// The zone in `TIME ZONE 'Asia/Tokyo'` or `TIME ZONE LOCAL`.

@@ -55,10 +55,11 @@ pub enum Supply {
 }
 
 /// Some bytes of the input at a position.
-type Piece = (usize, Range<u64>);
+pub type Piece = (usize, Range<u64>);
 
 impl LoadTable {
-    fn stretches(&self, count: usize) -> Vec<Vec<Piece>> {
+    /// Some may be empty.
+    pub fn stretches(&self, count: usize) -> Vec<Vec<Piece>> {
         let total: u64 = self.inputs.iter().map(|input| input.size).sum();
         let share = total.div_ceil((total / LEAST_SHARE).clamp(1, count as u64)).max(1);
         let (mut stretches, mut before) = (vec![Vec::new(); count], 0);
@@ -74,6 +75,12 @@ impl LoadTable {
             before += size;
         }
         stretches
+    }
+
+    /// Some columns of one of them.
+    pub fn stretch(&self, columns: Vec<usize>, pieces: Vec<Piece>) -> EngineResult<Arc<dyn PartitionStream>> {
+        let schema = Arc::new(self.schema.project(&columns)?);
+        Ok(Arc::new(Stretch { wanted: Arc::new(Wanted { table: self.clone(), columns, schema }), pieces }))
     }
 }
 
@@ -97,9 +104,8 @@ impl TableProvider for LoadTable {
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let schema = Arc::new(self.schema.project(&columns)?);
-        let wanted = Arc::new(Wanted { table: self.clone(), columns, schema: Arc::clone(&schema) });
         let stretches = self.stretches(session.config().target_partitions().max(1)).into_iter();
-        let streams = stretches.map(|pieces| Arc::new(Stretch { wanted: Arc::clone(&wanted), pieces }) as _).collect();
+        let streams = stretches.map(|pieces| self.stretch(columns.clone(), pieces)).collect::<EngineResult<_>>()?;
         Ok(Arc::new(StreamingTableExec::try_new(schema, streams, None, [], false, None)?))
     }
 }

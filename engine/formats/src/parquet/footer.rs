@@ -31,7 +31,7 @@ pub struct Footer {
     /// As they are to be decoded.
     columns: Fields,
     /// The same, with a mark on each leaf that may hold a day of the Julian calendar.
-    marked: Fields,
+    pub marked: Fields,
 }
 
 impl footers::Footer for Footer {
@@ -41,8 +41,9 @@ impl footers::Footer for Footer {
         let reader = DFParquetMetadata::new(store, file).with_page_index_policy(Some(PageIndexPolicy::Optional));
         let found = reader.fetch_metadata().await.map_err(|error| error.message().into_owned())?;
         let (file, row_groups) = (found.file_metadata(), found.row_groups());
-        // Some writers leave the total at 0.
-        if ![0, row_groups.iter().map(RowGroupMetaData::num_rows).sum()].contains(&file.num_rows()) {
+        // Some writers leave the total at 0, and the reader would then give no rows.
+        let rows = row_groups.iter().map(RowGroupMetaData::num_rows).sum();
+        if ![0, rows].contains(&file.num_rows()) {
             return Err("its row groups do not add up to its number of rows".into());
         }
         let descriptor = schema::for_reading(file.schema_descr())?;
@@ -58,7 +59,7 @@ impl footers::Footer for Footer {
         });
 
         let (created_by, orders) = (file.created_by().map(str::to_owned), file.column_orders().cloned());
-        let file = FileMetaData::new(file.version(), file.num_rows(), created_by, None, Arc::new(descriptor), orders);
+        let file = FileMetaData::new(file.version(), rows, created_by, None, Arc::new(descriptor), orders);
         Ok(Self { metadata: Arc::new(without_float_bounds(file, Arc::unwrap_or_clone(found))?), columns, marked })
     }
 

@@ -1,6 +1,8 @@
 //! Parquet. DataFusion's scan reads it, with our footers in place of the files' own and our rules for columns.
 
 mod adapter;
+mod bounds;
+mod cached;
 mod footer;
 mod int96;
 mod reader;
@@ -21,6 +23,7 @@ use object_store::ObjectMeta;
 use skep_functions::{Zone, types};
 use skep_metastore::Encoding;
 
+pub use self::cached::through_cache;
 pub use self::footer::Footer;
 use crate::columnar::evolution::is_storable;
 use crate::columnar::footers;

@@ -32,14 +32,31 @@ use crate::{Error, Origin, Scan};
 #[derive(Clone)]
 pub struct Source {
     inner: Arc<dyn FileSource>,
-    origin: Origin,
-    zone: Zone,
+    /// As it was before anything was pushed into it. The two have the same metrics.
+    bare: Arc<dyn FileSource>,
+    pub origin: Origin,
+    pub zone: Zone,
+    /// Whether it has been asked to read in an order of its own.
+    pub is_reordered: bool,
 }
 
 impl Source {
     pub fn new(Scan { origin, schema, .. }: Scan, zone: Zone) -> Self {
         let inner = ParquetSource::new(schema).with_parquet_file_reader_factory(Arc::new(Readers(origin.clone())));
-        Self { inner: Arc::new(inner), origin, zone }
+        let inner: Arc<dyn FileSource> = Arc::new(inner);
+        Self { bare: Arc::clone(&inner), inner, origin, zone, is_reordered: false }
+    }
+
+    /// One that gives these of the table's columns. Unless it `prunes`, it gives every row.
+    pub fn of_columns(&self, columns: &[usize], prunes: bool, batch_size: usize) -> Result<Arc<dyn FileSource>> {
+        let mut inner = self.bare.with_batch_size(batch_size);
+        if let Some(filter) = self.filter().filter(|_| prunes) {
+            inner = inner.try_pushdown_filters(vec![filter], &ConfigOptions::default())?.updated_node.unwrap_or(inner);
+        }
+        let columns = ProjectionExprs::from_indices(columns, self.table_schema().table_schema());
+        let projected = inner.try_pushdown_projection(&columns)?;
+        Ok(self
+            .around(projected.ok_or_else(|| DataFusionError::Internal("A Parquet scan takes no projection".into()))?))
     }
 
     fn around(&self, inner: Arc<dyn FileSource>) -> Arc<dyn FileSource> {
@@ -102,7 +119,8 @@ impl FileSource for Source {
         order: &[PhysicalSortExpr],
         known: &EquivalenceProperties,
     ) -> Result<SortOrderPushdownResult<Arc<dyn FileSource>>> {
-        Ok(self.inner.try_pushdown_sort(order, known)?.map(|inner| self.around(inner)))
+        let reordered = |inner| Arc::new(Self { inner, is_reordered: true, ..self.clone() }) as Arc<dyn FileSource>;
+        Ok(self.inner.try_pushdown_sort(order, known)?.map(reordered))
     }
 
     fn reorder_files(&self, files: Vec<PartitionedFile>) -> Vec<PartitionedFile> {
@@ -140,7 +158,7 @@ impl FileOpener for Opener {
 
 impl Opener {
     fn batches(&self, file: PartitionedFile) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let Source { inner, origin, zone } = &self.source;
+        let Source { inner, origin, zone, .. } = &self.source;
         let Some(columns) = file.extension::<Stored>().cloned() else {
             return Err(DataFusionError::Internal("A Parquet file is scanned without its columns".into()));
         };

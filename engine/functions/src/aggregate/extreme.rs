@@ -58,7 +58,7 @@ fn by_key(mut call: Call, function: Arc<AggregateUDF>) -> Result<Typed> {
             (0..batch.rows).map(|row| batch[0].valid(row).map(|_| rows.row(row).data())).collect::<BinaryArray>(),
         ))
     });
-    let picked = call.reduce(function, encoded.call(call.arguments.clone()));
+    let picked = call.reduce(function, call.place(encoded, call.arguments.clone()));
     let decoded = Kernel::new(call.name, types[types.len() - 1].clone(), move |batch| {
         let (converter, column, mut next) = (converter(&types)?, batch.column(0)?, 0..);
         let (parser, bytes) = (converter.parser(), column.as_binary::<i32>());
@@ -69,7 +69,7 @@ fn by_key(mut call: Call, function: Arc<AggregateUDF>) -> Result<Typed> {
             None,
         )?)
     });
-    Ok(decoded.call([picked]))
+    Ok(call.place(decoded, [picked]))
 }
 
 fn at_end(mut call: Call, function: Arc<AggregateUDF>) -> Result<Typed> {

@@ -13,12 +13,18 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Expr};
 
-use crate::Typed;
+use self::merge::{Intersection, merging};
 use crate::call::Call;
 use crate::registry::Definition;
+use crate::{Bitmap, Hll, Typed};
 
 pub const FAMILIES: &[&[Definition]] =
     &[collect::FUNCTIONS, extreme::FUNCTIONS, sketch::FUNCTIONS, statistics::FUNCTIONS, total::FUNCTIONS];
+
+/// The aggregates that are not DataFusion's.
+pub fn own() -> [Arc<AggregateUDF>; 3] {
+    [merging::<Bitmap>(), merging::<Intersection>(), merging::<Hll>()]
+}
 
 impl Call<'_> {
     /// One of DataFusion's aggregates, over distinct values if the user's call is.

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BinaryArray};
-use arrow::datatypes::{DataType, Decimal256Type, Int64Type, i256};
+use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Int64Type, i256};
 use datafusion::common::{Result, plan_err};
 use datafusion::functions_aggregate::bit_and_or_xor::{bit_and_udaf, bit_or_udaf, bit_xor_udaf};
 use datafusion::functions_aggregate::bool_and_or::{bool_and_udaf, bool_or_udaf};
 use datafusion::functions_aggregate::{average::avg_udaf, count::count_udaf, sum::sum_udaf};
-use datafusion::logical_expr::{AggregateUDF, cast};
+use datafusion::logical_expr::AggregateUDF;
 
 use super::sketch::{hll_union_count, union_count};
 use crate::call::Call;
@@ -139,7 +139,14 @@ fn wide_sum(call: &Call) -> Result<Typed> {
         return Ok(call.aggregate(sum_udaf(), value, decimal(precision + 10, scale)));
     }
     let wide = |precision: i32| DataType::Decimal256(precision as u8, scale as i8);
-    Ok(call.aggregate(sum_udaf(), Typed::new(cast(value.expr, wide(precision)), wide(precision)), wide(precision + 10)))
+    // Arrow's cast would check each value against the precision. Under one name, `sum` and `avg` share their total.
+    let mut widening = call.with([value]).returning(wide(precision));
+    widening.name = "widened";
+    let widened = widening.kernel(|batch| {
+        let digits = batch.column(0)?.as_primitive::<Decimal128Type>().unary::<_, Decimal256Type>(i256::from_i128);
+        Ok(Arc::new(digits.with_data_type(batch.returns.clone())))
+    });
+    Ok(call.aggregate(sum_udaf(), widened?, wide(precision + 10)))
 }
 
 /// Sums LARGEINTs in 256 bits, so that only the total can overflow.

@@ -4,8 +4,8 @@ use datafusion::common::Result;
 use serde_json::value::RawValue;
 
 use crate::Typed;
-use crate::call::{Call, Clauses};
 use crate::context::Context;
+use crate::recipe::Tool;
 use crate::types::STRING;
 
 /// Whether the text is one JSON value, by the standard's rules and not by Spark's looser ones.
@@ -19,7 +19,6 @@ impl Context {
         if value.data_type.is_nested() {
             return self.call("to_json", [value]);
         }
-        let call = Call::new("cast_to_json", self, vec![self.cast(value, &STRING)?], Clauses::default());
-        rows!(call; |text: &str| is_json(text).then_some(text))
+        Ok(Tool::CheckJson.call(STRING, [self.cast(value, &STRING)?]))
     }
 }

@@ -13,23 +13,25 @@ use arrow::datatypes::DataType::{Date32, Float32, Float64, List, Map, Null, Stru
 use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use datafusion::common::{Result, ScalarValue, exec_err, plan_err};
 use datafusion::logical_expr::{Expr, cast};
+use serde::{Deserialize, Serialize};
 
 use self::display::displayed;
 pub use self::json::is_json;
 use crate::context::Context;
-use crate::kernel::{Batch, Kernel, Operand};
+use crate::kernel::{Batch, Operand};
+use crate::recipe::Tool;
 use crate::time::{Days, Instant};
 use crate::types::{self, *};
 use crate::{Typed, Zone, nested};
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Cast {
     pub zone: Zone,
     pub on_failure: OnFailure,
 }
 
 /// What becomes of a value that does not fit.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnFailure {
     /// `CAST`: a number too large for an integer wraps as in Java, unless it is a LARGEINT. Anything else is NULL.
     Wrap,
@@ -120,8 +122,7 @@ impl Cast {
         } else if is_plain_widening(from, to) {
             Ok(Typed::new(cast(value.expr, to.clone()), to.clone()))
         } else {
-            let kernel = Kernel::new("cast", to.clone(), move |batch| self.apply(&batch.column(0)?, batch.returns));
-            Ok(kernel.with_settings(format!("{:?}", self.on_failure)).call([value]))
+            Ok(Tool::Cast(self).call(to.clone(), [value]))
         }
     }
 

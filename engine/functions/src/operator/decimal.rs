@@ -34,11 +34,20 @@ pub fn apply(mut call: Call, operation: Operation) -> Result<Typed> {
 
     let [unit1, unit2] = [s1, s2].map(|own| power_of_ten(scale - own).unwrap_or(1));
     match operation {
+        Operation::Add if whole + scale <= MAX_PRECISION && s1 == s2 => in_range(call, i128::wrapping_add),
+        Operation::Subtract if whole + scale <= MAX_PRECISION && s1 == s2 => in_range(call, i128::wrapping_sub),
         Operation::Add | Operation::Subtract if whole + scale <= MAX_PRECISION => {
             let unit2 = if operation == Operation::Add { unit2 } else { -unit2 };
             in_range(call, move |a, b| a.wrapping_mul(unit1).wrapping_add(b.wrapping_mul(unit2)))
         }
         Operation::Multiply if whole + scale <= MAX_PRECISION => in_range(call, i128::wrapping_mul),
+        // The type allows for an overflow, but two factors of 64 bits have a product of at most 38 digits.
+        Operation::Multiply if kept == scale => call.kernel(move |batch| {
+            Ok(batch.binary::<Decimal128Type, Decimal128Type>(|a, b| match (i64::try_from(a), i64::try_from(b)) {
+                (Ok(a), Ok(b)) => Some(i128::from(a) * i128::from(b)),
+                _ => wide_product(a, b),
+            }))
+        }),
         _ => call.kernel(move |batch| {
             let (precision, scale) = types::digits(batch.returns).unwrap_or_default();
             Ok(batch.binary::<Decimal128Type, Decimal128Type>(|a, b| {
@@ -51,6 +60,11 @@ pub fn apply(mut call: Call, operation: Operation) -> Result<Typed> {
 /// For a result whose type holds every value that it could have.
 fn in_range(call: Call, combine: impl Fn(i128, i128) -> i128 + Send + Sync + 'static) -> Result<Typed> {
     call.kernel(move |batch| Ok(batch.binary::<Decimal128Type, Decimal128Type>(|a, b| Some(combine(a, b)))))
+}
+
+#[cold]
+fn wide_product(a: i128, b: i128) -> Option<i128> {
+    Exact::new(a.checked_mul(b)?, 0).to_decimal(MAX_PRECISION, 0)
 }
 
 fn exactly(a: Exact, operation: Operation, b: Exact, result_scale: i32) -> Option<Exact> {

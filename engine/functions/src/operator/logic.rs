@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use crate::Typed;
 use crate::call::Call;
+use crate::recipe::Tool;
 use crate::registry::{Definition, define};
 use crate::types::BOOLEAN;
 
@@ -29,7 +30,7 @@ fn chain(mut call: Call, join: fn(Expr, Expr) -> Expr) -> Result<Typed> {
     for term in std::mem::take(&mut call.arguments) {
         // DataFusion turns `x IN (1, 2) AND x IN (3, 4)` into false, even for NULL. It cannot see into a kernel.
         let is_repeated = listed_value(&term.expr, false).is_some_and(|value| !listed.insert(value.clone()));
-        terms.push(if is_repeated { call.with([term]).kernel(|batch| batch.column(0))?.expr } else { term.expr });
+        terms.push(if is_repeated { Tool::Opaque.call(BOOLEAN, [term]).expr } else { term.expr });
     }
     terms
         .into_iter()

@@ -110,7 +110,7 @@ fn coalesce(mut call: Call) -> Result<Typed> {
         return call
             .kernel(|batch| pick(batch, |row| (0..batch.operands.len()).find(|n| batch[*n].valid(row).is_some())));
     }
-    let rest = coalesce(call)?;
+    let rest = call.forward("coalesce")?;
     context.share(first, |first| context.call("if", [Typed::boolean(first.expr.clone().is_not_null()), first, rest]))
 }
 

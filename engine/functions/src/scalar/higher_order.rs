@@ -131,7 +131,8 @@ fn each(
 ) -> Result<Typed> {
     let mut call = call.with([array]);
     let parameters = [call.item_type(0)?, INT];
-    call.context.with_lambda(call.name, (call.arguments, &parameters), body, returns, move |batch, lambda| {
+    let arguments = std::mem::take(&mut call.arguments);
+    call.with_lambda((arguments, &parameters), body, returns, move |batch, lambda| {
         let lists = nested::compact(batch.column(0)?.as_list())?;
         let places = (0..batch.rows).flat_map(|row| (0..lists.value_length(row)).map(move |index| (row as u32, index)));
         let (owners, indexes): (Vec<_>, Vec<_>) = places.unzip();
@@ -200,8 +201,7 @@ fn aggregate(mut call: Call) -> Result<Typed> {
             types::name(&merged.data_type)
         ),
     };
-    let merged =
-        context.with_lambda(call.name, (call.arguments[..2].to_vec(), &parameters), merge, |same| same, fold)?;
+    let merged = call.with_lambda((call.arguments[..2].to_vec(), &parameters), merge, |same| same, fold)?;
     if call.count() == 3 {
         return Ok(merged);
     }
@@ -242,13 +242,7 @@ fn sort(mut call: Call) -> Result<Typed> {
         order if order.data_type == INT => Ok(order),
         other => plan_err!("The lambda of array_sort must give an int, not {}", types::name(&other.data_type)),
     };
-    call.context.with_lambda(
-        call.name,
-        (vec![first(&call)], &parameters),
-        compare,
-        |_| call.type_of(0).clone(),
-        sort_by,
-    )
+    call.with_lambda((vec![first(&call)], &parameters), compare, |_| call.type_of(0).clone(), sort_by)
 }
 
 /// By binary insertion, which is stable and ends even if the lambda contradicts itself.

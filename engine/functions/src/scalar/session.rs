@@ -48,7 +48,7 @@ pub const FUNCTIONS: &[Definition] = &[
         call.volatile(true).kernel(move |batch| Ok(Arc::new(uuids(batch.rows))))
     }),
     define("monotonically_increasing_id()", "A number that no other row gets.", |call| {
-        let next = AtomicI64::new(0);
+        let next = AtomicI64::new(call.context.lineage.first_id());
         call.volatile(true).kernel(move |batch| {
             let first = next.fetch_add(batch.rows as i64, Ordering::Relaxed);
             Ok(Arc::new(Int64Array::from_iter_values((first..).take(batch.rows))))
@@ -64,7 +64,7 @@ fn text(value: &str) -> Result<Typed> {
 pub fn generator(call: &mut Call, position: usize) -> Result<Mutex<fastrand::Rng>> {
     let seed = (call.count() > position).then(|| call.constant(position, &BIGINT)).transpose()?;
     let seed = seed.map_or_else(|| fastrand::u64(..), |seed| i64::try_from(seed).unwrap_or(0) as u64);
-    Ok(Mutex::new(fastrand::Rng::with_seed(seed)))
+    Ok(Mutex::new(fastrand::Rng::with_seed(call.context.lineage.seed(seed))))
 }
 
 fn draw(mut call: Call, one: fn(&mut fastrand::Rng) -> f64) -> Result<Typed> {

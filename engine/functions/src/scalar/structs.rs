@@ -1,15 +1,14 @@
 //! Making structs, and taking a part of a struct, an array or a map.
 
-use arrow::array::AsArray;
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, internal_err, plan_datafusion_err, plan_err};
 use itertools::Itertools;
 
 use crate::call::Call;
 use crate::context::Context;
-use crate::kernel::Kernel;
+use crate::recipe::Tool;
 use crate::registry::{Definition, define};
-use crate::{Typed, nested, types};
+use crate::{Typed, types};
 
 pub const FUNCTIONS: &[Definition] = &[
     define(
@@ -38,25 +37,19 @@ pub const FUNCTIONS: &[Definition] = &[
 pub fn record<N: Into<String>>(fields: impl IntoIterator<Item = (N, Typed)>) -> Typed {
     let (names, values): (Vec<String>, Vec<_>) = fields.into_iter().map(|(name, value)| (name.into(), value)).unzip();
     let returns = DataType::Struct(types::fields(names.iter().zip(values.iter().map(|value| value.data_type.clone()))));
-    Kernel::new("struct", returns, move |batch| nested::record(names.iter().zip(batch.columns()?), None, batch.rows))
-        .call(values)
+    Tool::Record.call(returns, values)
 }
 
 /// A field of a struct, or an array of that field from an array of structs.
 pub fn field_at(value: Typed, index: usize) -> Result<Typed> {
-    let kernel = match &value.data_type {
-        DataType::Struct(fields) => Kernel::new("field", fields[index].data_type().clone(), move |batch| {
-            nested::field(batch.column(0)?.as_struct(), index)
-        }),
+    let returns = match &value.data_type {
+        DataType::Struct(fields) => fields[index].data_type().clone(),
         DataType::List(item) if let DataType::Struct(fields) = item.data_type() => {
-            Kernel::new("field", types::list(fields[index].data_type().clone()), move |batch| {
-                let column = batch.column(0)?;
-                nested::list_like(column.as_list(), nested::field(column.as_list::<i32>().values().as_struct(), index)?)
-            })
+            types::list(fields[index].data_type().clone())
         }
         other => return internal_err!("{other} has no fields"),
     };
-    Ok(kernel.with_settings(index.to_string()).call([value]))
+    Ok(Tool::Field(index).call(returns, [value]))
 }
 
 impl Context {

@@ -41,7 +41,7 @@ pub const DAY_NAMES: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", 
 pub struct Days(pub i32);
 
 /// A timestamp, as microseconds since 1970 in UTC.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Instant(pub i64);
 
 /// A year-month interval.

@@ -5,6 +5,8 @@ use std::fmt;
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone};
 use chrono_tz::Tz;
 use datafusion::common::{Result, exec_datafusion_err};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{DAY, Days, Instant, SECOND, add_months, out_of_range, take_number, take_text};
 use crate::rows::Pattern;
@@ -127,8 +129,22 @@ impl fmt::Display for Zone {
             Self::Named(zone) => f.write_str(zone.name()),
             Self::Fixed(seconds) => {
                 let (sign, minutes) = (if seconds < 0 { '-' } else { '+' }, seconds.abs() / 60);
-                write!(f, "{sign}{:02}:{:02}", minutes / 60, minutes % 60)
+                write!(f, "{sign}{:02}:{:02}", minutes / 60, minutes % 60)?;
+                if seconds % 60 == 0 { Ok(()) } else { write!(f, ":{:02}", seconds.abs() % 60) }
             }
         }
+    }
+}
+
+impl Serialize for Zone {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Zone {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        Self::parse(&name).ok_or_else(|| D::Error::custom(format!("there is no time zone {name}")))
     }
 }

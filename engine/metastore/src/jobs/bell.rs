@@ -54,7 +54,7 @@ impl Bell {
         if let Address::Postgres(_) = self.address {
             transaction.execute(sqlx::query("NOTIFY skep_jobs")).await?;
         }
-        transaction.snapshot.connection.commit().await?;
+        transaction.snapshot.commit().await?;
         if let Address::Sqlite(folder) = &self.address {
             let pipes = fs::read_dir(pipes_in(folder)).into_iter().flatten().flatten();
             pipes.map(|entry| entry.path()).filter(|path| path.extension().is_none()).for_each(|pipe| ring(&pipe));

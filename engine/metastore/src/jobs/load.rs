@@ -112,6 +112,8 @@ pub struct LoadReport {
     /// The streams that have run side by side.
     pub tasks: u64,
     pub warnings: Vec<String>,
+    /// Where each source's ETL ran.
+    pub sites: Vec<String>,
 }
 
 impl LoadReport {

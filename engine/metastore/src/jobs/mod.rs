@@ -94,6 +94,9 @@ pub struct Submitter {
     pub user: String,
     pub database: String,
     pub settings: BTreeMap<String, String>,
+    /// The client's IP address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
 }
 
 /// At most `width` jobs of one lane run at a time, on all job workers together.

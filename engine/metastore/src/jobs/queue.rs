@@ -82,16 +82,16 @@ impl Snapshot {
                  (SELECT database_name FROM jobs WHERE holder IS NOT NULL GROUP BY database_name HAVING count(*) >= $2) \
              AND due + 0 <= $1 AND alarm + 0 > $1 ORDER BY priority DESC, id LIMIT 1",
         );
-        let query = query.bind(now()).bind(i64::from(self.limits.max_per_database));
+        let query = query.bind(now()).bind(i64::from(self.metastore.limits.max_per_database));
         Ok(self.read_jobs(query).await?.pop())
     }
 
     /// Where a job would wait for its database to have room, a statement fails.
     pub async fn check_room_in(&mut self, database: &str) -> Result<()> {
         let query = sqlx::query_scalar("SELECT count(*) FROM jobs WHERE holder IS NOT NULL AND database_name = $1");
-        let running: i64 = query.bind(database).fetch_one(&mut *self.connection).await?;
-        if running >= self.limits.max_per_database.into() {
-            return Err(Error::DatabaseBusy(database.to_owned(), self.limits.max_per_database));
+        let running: i64 = query.bind(database).fetch_one(self.connection().await?).await?;
+        if running >= self.metastore.limits.max_per_database.into() {
+            return Err(Error::DatabaseBusy(database.to_owned(), self.metastore.limits.max_per_database));
         }
         Ok(())
     }

@@ -23,11 +23,22 @@ impl Snapshot {
     /// By job, and then by place in the source.
     pub async fn remarks(&mut self) -> Result<Vec<(JobId, Remark)>> {
         let rows: Vec<(i64, String)> =
-            sqlx::query_as("SELECT job_id, definition FROM remarks").fetch_all(&mut *self.connection).await?;
+            sqlx::query_as("SELECT job_id, definition FROM remarks").fetch_all(self.connection().await?).await?;
         let parse = |(job, json): (i64, String)| Ok((job, serde_json::from_str(&json)?));
         let mut remarks = rows.into_iter().map(parse).collect::<Result<Vec<(_, Remark)>>>()?;
         remarks
             .sort_by(|(a, first), (b, second)| (a, &first.source, first.line).cmp(&(b, &second.source, second.line)));
+        Ok(remarks)
+    }
+
+    /// Some of the rows that a job has rejected, by their place in the source.
+    pub async fn rejections(&mut self, job: JobId, limit: i64) -> Result<Vec<Remark>> {
+        let query = sqlx::query_scalar(
+            r#"SELECT definition FROM remarks WHERE job_id = $1 AND definition LIKE '{"is_rejected":true%' LIMIT $2"#,
+        );
+        let rows: Vec<String> = query.bind(job).bind(limit).fetch_all(self.connection().await?).await?;
+        let mut remarks = rows.iter().map(|json| Ok(serde_json::from_str(json)?)).collect::<Result<Vec<Remark>>>()?;
+        remarks.sort();
         Ok(remarks)
     }
 }

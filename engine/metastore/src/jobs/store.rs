@@ -26,6 +26,25 @@ impl Snapshot {
         Ok(jobs)
     }
 
+    /// Those that have not ended, and those that have done so since `time`, in no order.
+    pub async fn jobs_since(&mut self, time: i64) -> Result<Vec<Job>> {
+        let query = sqlx::query_as("SELECT id, definition FROM jobs WHERE ended IS NULL OR ended > $1");
+        self.read_jobs(query.bind(time)).await
+    }
+
+    /// The newest `limit` of these kinds, newest first. Some may have expired.
+    pub async fn job_ids(&mut self, kinds: &[Kind], before: JobId, limit: usize) -> Result<Vec<JobId>> {
+        let mut ids: Vec<JobId> = Vec::new();
+        for kind in kinds {
+            let query = sqlx::query_scalar("SELECT id FROM jobs WHERE kind = $1 AND id < $2 ORDER BY id DESC LIMIT $3");
+            let query = query.bind(kind.key()).bind(before).bind(limit as i64);
+            ids.append(&mut query.fetch_all(self.connection().await?).await?);
+        }
+        ids.sort_by_key(|id| std::cmp::Reverse(*id));
+        ids.truncate(limit);
+        Ok(ids)
+    }
+
     pub async fn jobs_named(&mut self, database: &str, name: &str) -> Result<Vec<Job>> {
         let query =
             sqlx::query_as("SELECT id, definition FROM jobs WHERE database_name = $1 AND name = $2 ORDER BY id");
@@ -55,7 +74,7 @@ impl Snapshot {
     /// Leaves out those that have expired.
     pub(super) async fn read_jobs(&mut self, query: QueryAs<'_, Any, (i64, String), AnyArguments>) -> Result<Vec<Job>> {
         let (mut jobs, oldest) = (Vec::new(), self.oldest_kept());
-        for (id, json) in query.fetch_all(&mut *self.connection).await? {
+        for (id, json) in query.fetch_all(self.connection().await?).await? {
             let job = Job { id, ..serde_json::from_str(&json)? };
             jobs.extend(job.ended.is_none_or(|ended| ended > oldest).then_some(job));
         }
@@ -63,7 +82,7 @@ impl Snapshot {
     }
 
     fn oldest_kept(&self) -> i64 {
-        now() - self.limits.keep_time.as_millis() as i64
+        now() - self.metastore.limits.keep_time.as_millis() as i64
     }
 }
 
@@ -77,13 +96,13 @@ impl Transaction {
         if matches!(job.kind, Kind::Load | Kind::Sync) {
             let waiting =
                 sqlx::query_scalar("SELECT count(*) FROM jobs WHERE ended IS NULL AND holder IS NULL AND kind <> $1");
-            let waiting: i64 = waiting.bind(Kind::Refresh.key()).fetch_one(&mut *self.snapshot.connection).await?;
-            if waiting >= self.limits.max_waiting.into() {
-                return Err(Error::QueueFull(self.limits.max_waiting));
+            let waiting: i64 = waiting.bind(Kind::Refresh.key()).fetch_one(self.snapshot.connection().await?).await?;
+            if waiting >= self.metastore.limits.max_waiting.into() {
+                return Err(Error::QueueFull(self.metastore.limits.max_waiting));
             }
         }
         let next = sqlx::query_scalar("UPDATE last_job SET id = id + 1 RETURNING id");
-        job.id = next.fetch_one(&mut *self.snapshot.connection).await?;
+        job.id = next.fetch_one(self.snapshot.connection().await?).await?;
         self.put_job(&job).await?;
         Ok(job)
     }
@@ -136,6 +155,6 @@ impl Transaction {
               ORDER BY ended DESC LIMIT 1 OFFSET $4))",
         );
         let query = query.bind(&like.database).bind(like.kind.key()).bind(self.oldest_kept());
-        self.execute(query.bind(i64::from(self.limits.keep_count) - 1)).await
+        self.execute(query.bind(i64::from(self.metastore.limits.keep_count) - 1)).await
     }
 }

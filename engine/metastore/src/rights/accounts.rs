@@ -77,12 +77,12 @@ pub fn check_group_name(name: &str) -> Result<()> {
 impl Snapshot {
     pub async fn account(&mut self, name: &str) -> Result<Option<Account>> {
         let query = sqlx::query_as("SELECT id, password_hash FROM accounts WHERE name = $1").bind(name);
-        let row = query.fetch_optional(&mut *self.connection).await?;
+        let row = query.fetch_optional(self.connection().await?).await?;
         Ok(row.map(|(id, hash)| Account { name: name.into(), id, password: PasswordHash(hash) }))
     }
 
     pub async fn account_names(&mut self) -> Result<Vec<String>> {
-        let mut names = sqlx::query_scalar("SELECT name FROM accounts").fetch_all(&mut *self.connection).await?;
+        let mut names = sqlx::query_scalar("SELECT name FROM accounts").fetch_all(self.connection().await?).await?;
         names.sort_unstable();
         Ok(names)
     }
@@ -98,13 +98,13 @@ impl Transaction {
         let query =
             sqlx::query("INSERT INTO accounts (name, id, password_hash) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
         let query = query.bind(name).bind(Uuid::new_v4().simple().to_string()).bind(&password.0);
-        Ok(query.execute(&mut *self.connection).await?.rows_affected() > 0)
+        Ok(query.execute(self.connection().await?).await?.rows_affected() > 0)
     }
 
     /// Returns whether there is such an account.
     pub async fn set_password(&mut self, name: &str, password: &PasswordHash) -> Result<bool> {
         let query = sqlx::query("UPDATE accounts SET password_hash = $2 WHERE name = $1");
-        Ok(query.bind(name).bind(&password.0).execute(&mut *self.connection).await?.rows_affected() > 0)
+        Ok(query.bind(name).bind(&password.0).execute(self.connection().await?).await?.rows_affected() > 0)
     }
 
     /// Removes an account, and all that a later user of its name would inherit. Returns what the user owned, which

@@ -43,7 +43,7 @@ impl Snapshot {
 
     async fn grants_where(&mut self, condition: &'static str, values: &[&str]) -> Result<Vec<Grant>> {
         let query = sqlx::query_as(AssertSqlSafe(format!("SELECT {COLUMNS} FROM grants WHERE {condition}")));
-        let rows = values.iter().fold(query, |query, value| query.bind(*value)).fetch_all(&mut *self.connection);
+        let rows = values.iter().fold(query, |query, value| query.bind(*value)).fetch_all(self.connection().await?);
         let mut grants = rows.await?.into_iter().map(grant).collect::<Result<Vec<_>>>()?;
         grants.sort_unstable();
         Ok(grants)

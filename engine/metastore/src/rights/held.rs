@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sqlx::AssertSqlSafe;
 
 use super::grants::{COLUMNS, grant};
-use super::{ADMIN, Grant, Object, PUBLIC, Policy, Principal, Privilege};
+use super::{Grant, Object, PUBLIC, Policy, Principal, Privilege};
 use crate::{Result, Snapshot};
 
 /// A user's rights as of one snapshot.
@@ -84,6 +84,37 @@ impl Rights {
     }
 }
 
+/// Gives a query the table `held`: a principal, its groups, and the roles that any of those have.
+pub(crate) struct Holdings {
+    user: String,
+    /// What the settings alone tell.
+    known: Vec<Principal>,
+}
+
+impl Holdings {
+    pub fn of(policy: &Policy, principal: &Principal) -> Self {
+        let user = if let Principal::User(name) = principal { name } else { PUBLIC };
+        let groups = policy.groups_of(user).map(|group| Principal::Group(group.clone()));
+        Self { user: user.into(), known: [principal.clone(), Principal::public()].into_iter().chain(groups).collect() }
+    }
+
+    pub fn before(&self, query: &str) -> String {
+        let values: Vec<_> = (0..self.known.len()).map(|at| format!("(CAST(${} AS TEXT))", at + 2)).collect();
+        format!(
+            "WITH RECURSIVE known (principal) AS (VALUES {}), held (principal) AS ( \
+                 SELECT principal FROM known \
+                 UNION SELECT 'group:' || group_name FROM user_groups WHERE user_name = $1 \
+                 UNION SELECT 'role:' || role_name FROM role_members JOIN held USING (principal)) {query}",
+            values.join(", ")
+        )
+    }
+
+    /// To be bound in this order.
+    pub fn values(&self) -> impl Iterator<Item = String> {
+        [self.user.clone()].into_iter().chain(self.known.iter().map(Principal::key))
+    }
+}
+
 impl Snapshot {
     /// Takes no query when the policy is not enforced, one for an admin, and two for anyone else.
     pub async fn rights(&mut self, policy: &Policy, user: &str) -> Result<Rights> {
@@ -95,29 +126,18 @@ impl Snapshot {
 
     /// What a principal holds, or would if the policy were enforced. A group or role owns nothing.
     pub async fn rights_of(&mut self, policy: &Policy, principal: &Principal) -> Result<Rights> {
-        let user = if let Principal::User(name) = principal { name } else { PUBLIC };
-        let groups = policy.groups_of(user).map(|group| Principal::Group(group.clone()));
-        let known: Vec<_> = [principal.clone(), Principal::public()].into_iter().chain(groups).collect();
-        let values: Vec<_> = (0..known.len()).map(|at| format!("(CAST(${} AS TEXT))", at + 2)).collect();
-        let held = format!(
-            "WITH RECURSIVE known (principal) AS (VALUES {}), held (principal) AS ( \
-                 SELECT principal FROM known \
-                 UNION SELECT 'group:' || group_name FROM user_groups WHERE user_name = $1 \
-                 UNION SELECT 'role:' || role_name FROM role_members JOIN held USING (principal))",
-            values.join(", ")
-        );
-
-        let query = sqlx::query_scalar(AssertSqlSafe(format!("{held} SELECT principal FROM held"))).bind(user);
-        let query = known.iter().fold(query, |query, one| query.bind(one.key()));
-        let keys: Vec<String> = query.fetch_all(&mut *self.connection).await?;
+        let holdings = Holdings::of(policy, principal);
+        let query = sqlx::query_scalar(AssertSqlSafe(holdings.before("SELECT principal FROM held")));
+        let query = holdings.values().fold(query, |query, value| query.bind(value));
+        let keys: Vec<String> = query.fetch_all(self.connection().await?).await?;
         let principals: BTreeSet<_> = keys.iter().map(|key| Principal::of_key(key)).collect::<Result<_>>()?;
-        let is_admin = principals.contains(&Principal::Role(ADMIN.into()))
-            || principals.iter().any(|one| policy.names_as_admin(one));
-        let mut rights = Rights { user: user.into(), is_admin, principals, grants: Vec::new() };
+        let is_admin = policy.makes_admin(&principals);
+        let mut rights = Rights { user: holdings.user.clone(), is_admin, principals, grants: Vec::new() };
         if !is_admin {
-            let sql = format!("{held} SELECT {COLUMNS} FROM grants WHERE principal IN (SELECT principal FROM held)");
-            let query = sqlx::query_as(AssertSqlSafe(sql)).bind(user);
-            let rows = known.iter().fold(query, |query, one| query.bind(one.key())).fetch_all(&mut *self.connection);
+            let sql = format!("SELECT {COLUMNS} FROM grants WHERE principal IN (SELECT principal FROM held)");
+            let query = sqlx::query_as(AssertSqlSafe(holdings.before(&sql)));
+            let rows =
+                holdings.values().fold(query, |query, value| query.bind(value)).fetch_all(self.connection().await?);
             rights.grants = rows.await?.into_iter().map(grant).collect::<Result<_>>()?;
         }
         Ok(rights)
@@ -132,7 +152,7 @@ impl Snapshot {
                 table.into_iter().chain(self.database(&name.database).await?).map(|one| one.owner).collect()
             }
             Object::Resource(name) => Vec::from_iter(self.resource(name).await?.and_then(|resource| resource.owner)),
-            Object::Server | Object::Uri(_) | Object::Engine(_) => Vec::new(),
+            Object::Server | Object::Uri(_) | Object::Engine(_) | Object::ResourceGroup(_) => Vec::new(),
         })
     }
 }

@@ -8,9 +8,10 @@ mod held;
 mod model;
 mod roles;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use accounts::{Account, PasswordHash, check_group_name, check_user_name};
+pub(crate) use held::Holdings;
 pub use held::Rights;
 pub use model::{Grant, Membership, Object, Principal, Privilege};
 pub use roles::members_of;
@@ -34,6 +35,11 @@ pub struct Policy {
 impl Policy {
     fn groups_of(&self, user: &str) -> impl Iterator<Item = &String> {
         self.groups.iter().filter(move |(_, members)| members.iter().any(|one| one == user)).map(|(group, _)| group)
+    }
+
+    /// `principals` are all that one user is or has.
+    pub(crate) fn makes_admin(&self, principals: &BTreeSet<Principal>) -> bool {
+        principals.contains(&Principal::Role(ADMIN.into())) || principals.iter().any(|one| self.names_as_admin(one))
     }
 
     pub fn names_as_admin(&self, principal: &Principal) -> bool {

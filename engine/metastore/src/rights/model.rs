@@ -36,7 +36,7 @@ impl Principal {
         format!("{}:{}", self.kind(), self.name())
     }
 
-    pub(super) fn of_key(key: &str) -> Result<Self> {
+    pub(crate) fn of_key(key: &str) -> Result<Self> {
         match key.split_once(':') {
             Some(("user", name)) => Ok(Self::User(name.into())),
             Some(("group", name)) => Ok(Self::Group(name.into())),
@@ -67,6 +67,8 @@ pub enum Object {
     Resource(String),
     /// In lower case.
     Engine(String),
+    /// In lower case.
+    ResourceGroup(String),
 }
 
 impl Object {
@@ -80,7 +82,7 @@ impl Object {
             Self::Column(..) => &[Select],
             Self::Uri(_) => &[Select, Insert],
             Self::Resource(_) => &[Usage, Alter, Drop],
-            Self::Engine(_) => &[Usage],
+            Self::Engine(_) | Self::ResourceGroup(_) => &[Usage],
         }
     }
 
@@ -106,6 +108,7 @@ impl Object {
             Self::Uri(uri) => ["uri", uri, "", ""],
             Self::Resource(name) => ["resource", name, "", ""],
             Self::Engine(name) => ["engine", name, "", ""],
+            Self::ResourceGroup(name) => ["resource_group", name, "", ""],
         }
     }
 
@@ -118,6 +121,7 @@ impl Object {
             "uri" => Self::Uri(name),
             "resource" => Self::Resource(name),
             "engine" => Self::Engine(name),
+            "resource_group" => Self::ResourceGroup(name),
             _ => return Err(damaged(kind)),
         })
     }
@@ -133,6 +137,7 @@ impl fmt::Display for Object {
             Self::Uri(uri) => write!(f, "URI '{uri}'"),
             Self::Resource(name) => write!(f, "resource {name}"),
             Self::Engine(name) => write!(f, "engine {name}"),
+            Self::ResourceGroup(name) => write!(f, "resource group {name}"),
         }
     }
 }

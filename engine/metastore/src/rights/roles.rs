@@ -20,14 +20,14 @@ pub fn members_of<'a>(role: &'a str, all: &'a [Membership]) -> BTreeSet<&'a Prin
 
 impl Snapshot {
     pub async fn roles(&mut self) -> Result<BTreeSet<String>> {
-        let names = sqlx::query_scalar("SELECT name FROM roles").fetch_all(&mut *self.connection).await?;
+        let names = sqlx::query_scalar("SELECT name FROM roles").fetch_all(self.connection().await?).await?;
         Ok(names.into_iter().collect())
     }
 
     /// By role, and then by member.
     pub async fn memberships(&mut self) -> Result<Vec<Membership>> {
         let query = sqlx::query_as("SELECT role_name, principal, grantor, has_option, granted FROM role_members");
-        let rows: Vec<(String, String, String, i64, i64)> = query.fetch_all(&mut *self.connection).await?;
+        let rows: Vec<(String, String, String, i64, i64)> = query.fetch_all(self.connection().await?).await?;
         let all = rows.into_iter().map(|(role, principal, grantor, option, granted)| {
             Ok(Membership {
                 role,
@@ -45,7 +45,7 @@ impl Snapshot {
     /// What [`Transaction::record_groups`] has stored. A login whose groups are the same need write nothing.
     pub async fn recorded_groups(&mut self, user: &str, source: &str) -> Result<BTreeSet<String>> {
         let query = sqlx::query_scalar("SELECT group_name FROM user_groups WHERE user_name = $1 AND source = $2");
-        Ok(query.bind(user).bind(source).fetch_all(&mut *self.connection).await?.into_iter().collect())
+        Ok(query.bind(user).bind(source).fetch_all(self.connection().await?).await?.into_iter().collect())
     }
 }
 

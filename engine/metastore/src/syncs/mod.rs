@@ -7,9 +7,9 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 pub use self::json::{Named, Scalar};
 use self::json::{flag_or_object, text_or_object};
-use crate::jobs::{Job, JobId, Kind, Lane, LoadOptions, Submitter};
+use crate::jobs::{Job, Kind, Lane, LoadOptions, Submitter};
 use crate::warehouse::KeyModel;
-use crate::{DEFAULT_PARTITION, Snapshot, TableName, partition_values};
+use crate::{DEFAULT_PARTITION, TableName, partition_values};
 
 /// As many as one statement may create.
 pub const MAX_PARTITIONS: usize = 4096;
@@ -65,7 +65,7 @@ impl Request {
         }
         let label = self.label.clone().unwrap_or_else(new_label);
         let (database, request) = (self.target.0.database.clone(), serde_json::json!(self));
-        let submitter = Submitter { user, database: DEFAULT_DATABASE.into(), settings: Default::default() };
+        let submitter = Submitter { user, database: DEFAULT_DATABASE.into(), ..Submitter::default() };
         let lane = Lane { name: format!("table {}", self.target.0), width: 1 };
         let mut job = Job { lane, ..Job::new(Kind::Sync, database, label, submitter, request) };
         options.schedule(&mut job);
@@ -109,14 +109,6 @@ pub fn new_label() -> String {
 
 fn is_name(name: &str, limit: usize) -> bool {
     (1..=limit).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
-impl Snapshot {
-    /// Newest first.
-    pub async fn sync_ids(&mut self, before: JobId, limit: i64) -> crate::Result<Vec<JobId>> {
-        let query = sqlx::query_scalar("SELECT id FROM jobs WHERE kind = 'sync' AND id < $1 ORDER BY id DESC LIMIT $2");
-        Ok(query.bind(before).bind(limit).fetch_all(&mut *self.connection).await?)
-    }
 }
 
 /// `[[catalog.]database.]table`

@@ -1,12 +1,18 @@
 //! Which views rest on a table. Only active ones are listed, so a change that ends one is found in its own transaction.
 
 use super::{Origin, Request, Source, Trigger, source_key};
+use crate::memo::Question;
 use crate::{Result, Snapshot, Table, TableId, TableKind, Transaction};
 
 impl Snapshot {
     /// The active materialized views that read a table or a plain view.
     pub async fn views_of(&mut self, source: &Table) -> Result<Vec<Table>> {
-        self.linked_views(source, false).await
+        let question = Question::ViewsOf(source_key(source));
+        if let Some(known) = self.recall(&question) {
+            return Ok(known);
+        }
+        let views = self.linked_views(source, false).await?;
+        Ok(self.remember(question, views))
     }
 
     async fn linked_views(&mut self, source: &Table, only_triggered: bool) -> Result<Vec<Table>> {
@@ -18,7 +24,7 @@ impl Snapshot {
              WHERE source = $1 AND triggers >= $2",
         );
         let rows = rows.bind(source_key(source)).bind(i64::from(only_triggered));
-        rows.fetch_all(&mut *self.connection).await?.into_iter().map(crate::snapshot::table).collect()
+        rows.fetch_all(self.connection().await?).await?.into_iter().map(crate::snapshot::table).collect()
     }
 
     async fn objections(&mut self, table: &Table, now: Option<&Table>) -> Result<Vec<(Table, String)>> {

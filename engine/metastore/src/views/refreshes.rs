@@ -89,7 +89,7 @@ impl Snapshot {
     /// The last that has run and ended, however long ago, with its batches.
     pub async fn last_refresh(&mut self, view: &TableId) -> Result<Option<(Job, Vec<Batch>)>> {
         let query = sqlx::query_scalar("SELECT definition FROM last_refreshes WHERE view_id = $1").bind(view.as_str());
-        let json: Option<String> = query.fetch_optional(&mut *self.connection).await?;
+        let json: Option<String> = query.fetch_optional(self.connection().await?).await?;
         Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
     }
 
@@ -99,7 +99,7 @@ impl Snapshot {
             "SELECT job_id, definition FROM refresh_batches WHERE job_id BETWEEN $1 AND $2 ORDER BY job_id, number",
         );
         let query = query.bind(job.unwrap_or(0)).bind(job.unwrap_or(JobId::MAX));
-        let rows: Vec<(JobId, String)> = query.fetch_all(&mut *self.connection).await?;
+        let rows: Vec<(JobId, String)> = query.fetch_all(self.connection().await?).await?;
         rows.into_iter().map(|(job, json)| Ok((job, serde_json::from_str(&json)?))).collect()
     }
 }

@@ -83,16 +83,16 @@ impl Snapshot {
              FROM warehouse_partitions WHERE table_id = $1",
         );
         let partitions: Vec<(i64, String)> =
-            partitions.bind(table.as_str()).bind(revision).fetch_all(&mut *self.connection).await?;
+            partitions.bind(table.as_str()).bind(revision).fetch_all(self.connection().await?).await?;
         let files = sqlx::query_as(
             "SELECT partition_id, file FROM segments WHERE table_id = $1 AND partition_id IN \
              (SELECT id FROM warehouse_partitions WHERE table_id = $1 AND revision > $2)",
         );
-        let files = files.bind(table.as_str()).bind(revision).fetch_all(&mut *self.connection).await?;
+        let files = files.bind(table.as_str()).bind(revision).fetch_all(self.connection().await?).await?;
         let segments =
             sqlx::query_as("SELECT file, definition, deleted FROM segments WHERE table_id = $1 AND revision > $2");
         let segments: Vec<(String, String, Vec<u8>)> =
-            segments.bind(table.as_str()).bind(revision).fetch_all(&mut *self.connection).await?;
+            segments.bind(table.as_str()).bind(revision).fetch_all(self.connection().await?).await?;
 
         let partitions = partitions.into_iter().map(|(id, json)| Ok((id, serde_json::from_str(&json)?)));
         let segments = segments

@@ -32,7 +32,7 @@ impl Snapshot {
             );
             let query = sqlx::query_as(AssertSqlSafe(text)).bind(key.table.as_str()).bind(i64::from(key.column));
             let query = values.iter().cycle().take(VALUES_AT_ONCE).fold(query, |query, value| query.bind(*value));
-            let rows: Vec<(Vec<u8>, i64)> = query.fetch_all(&mut *self.connection).await?;
+            let rows: Vec<(Vec<u8>, i64)> = query.fetch_all(self.connection().await?).await?;
             found.extend(rows);
         }
         Ok(found)
@@ -46,7 +46,7 @@ impl Transaction {
         let last =
             sqlx::query_scalar("SELECT coalesce(max(id), 0) FROM dictionaries WHERE table_id = $1 AND column_id = $2");
         let last = last.bind(key.table.as_str()).bind(i64::from(key.column));
-        let last: i64 = last.fetch_one(&mut *self.snapshot.connection).await?;
+        let last: i64 = last.fetch_one(self.snapshot.connection().await?).await?;
         let new: Vec<_> = values.iter().filter(|value| !found.contains_key(**value)).zip(last + 1..).collect();
         for entries in new.chunks(VALUES_AT_ONCE) {
             let rows: Vec<_> =

@@ -59,7 +59,7 @@ pub struct Garbage {
 impl Snapshot {
     pub async fn leases(&mut self) -> Result<Vec<LeaseRecord>> {
         let rows: Vec<(String, i64, String)> =
-            sqlx::query_as("SELECT id, expires, definition FROM leases").fetch_all(&mut *self.connection).await?;
+            sqlx::query_as("SELECT id, expires, definition FROM leases").fetch_all(self.connection().await?).await?;
         rows.into_iter()
             .map(|(id, expires, json)| {
                 Ok(LeaseRecord { id: LeaseId(id), expires, purpose: serde_json::from_str(&json)? })
@@ -70,14 +70,14 @@ impl Snapshot {
     /// Each table with when it is due, soonest first.
     pub async fn compactions(&mut self) -> Result<Vec<(TableId, i64)>> {
         let query = sqlx::query_as("SELECT table_id, due FROM compactions ORDER BY due");
-        let rows: Vec<(String, i64)> = query.fetch_all(&mut *self.connection).await?;
+        let rows: Vec<(String, i64)> = query.fetch_all(self.connection().await?).await?;
         Ok(rows.into_iter().map(|(table, due)| (TableId(table), due)).collect())
     }
 
     /// Oldest first.
     pub async fn garbage(&mut self) -> Result<Vec<Garbage>> {
         let query = sqlx::query_as("SELECT id, table_id, revision, since FROM garbage ORDER BY since");
-        let rows: Vec<(String, String, i64, i64)> = query.fetch_all(&mut *self.connection).await?;
+        let rows: Vec<(String, String, i64, i64)> = query.fetch_all(self.connection().await?).await?;
         let garbage =
             |(id, table, revision, since)| Garbage { id: GarbageId(id), table: TableId(table), revision, since };
         Ok(rows.into_iter().map(garbage).collect())
@@ -85,7 +85,7 @@ impl Snapshot {
 
     pub async fn remains(&mut self, garbage: &GarbageId) -> Result<Option<Remains>> {
         let query = sqlx::query_scalar("SELECT remains FROM garbage WHERE id = $1").bind(garbage.as_str());
-        let json: Option<String> = query.fetch_optional(&mut *self.connection).await?;
+        let json: Option<String> = query.fetch_optional(self.connection().await?).await?;
         Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
     }
 }
@@ -108,7 +108,7 @@ impl Transaction {
     /// Returns whether it was there.
     pub async fn end_lease(&mut self, lease: &LeaseId) -> Result<bool> {
         let query = sqlx::query("DELETE FROM leases WHERE id = $1").bind(lease.as_str());
-        Ok(query.execute(&mut *self.snapshot.connection).await?.rows_affected() > 0)
+        Ok(query.execute(self.snapshot.connection().await?).await?.rows_affected() > 0)
     }
 
     /// An earlier time that is there already stands.

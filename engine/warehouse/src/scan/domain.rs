@@ -6,6 +6,7 @@ use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, Literal};
 use itertools::{EitherOrBoth, Itertools};
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::key::{self, Key, NULL, PAST_ALL, PRESENT, Span};
@@ -15,7 +16,7 @@ use crate::shape::Shape;
 const MAX_POINTS: usize = 4096;
 
 /// Keys, as spans that are sorted and apart.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Domain(pub Vec<Span>);
 
 impl Domain {
@@ -64,7 +65,7 @@ impl Domain {
 }
 
 /// For some of a table's columns, the values outside which a row cannot pass.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Filter(pub BTreeMap<usize, Domain>);
 
 impl Filter {

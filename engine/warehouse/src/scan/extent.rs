@@ -7,7 +7,7 @@ use skep_functions::types::BIGINT;
 use skep_metastore::warehouse::Aggregation;
 
 use super::Selection;
-use crate::segment::{Counts, Reader};
+use crate::segment::Counts;
 use crate::{REQUESTS_AT_ONCE, Result};
 
 impl Selection {
@@ -25,7 +25,7 @@ impl Selection {
     /// Whether a column may have a NULL and, for a BIGINT, a size that none of its values exceeds.
     pub async fn extent(&self, place: usize) -> Result<(bool, Option<u64>)> {
         let (shape, column) = (self.table.shape(), self.columns[place]);
-        let reader = Reader::new(&self.table, Counts::default());
+        let reader = self.table.reader(Counts::default())?;
         let opening =
             self.segments().map(|(partition, segment)| reader.open(segment.clone(), 0, partition.caching(shape)));
         let mut files = futures::stream::iter(opening.collect_vec()).buffered(REQUESTS_AT_ONCE);

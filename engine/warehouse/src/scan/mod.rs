@@ -2,8 +2,10 @@
 
 mod domain;
 mod extent;
+mod portable;
 mod prune;
 mod source;
+mod split;
 mod statistics;
 
 use std::sync::Arc;
@@ -20,7 +22,8 @@ use skep_dialect::warehouse::{Aspect, PartitionNames};
 use skep_functions::compile;
 
 pub use domain::{Domain, Filter};
-use source::Source;
+pub use portable::{PortableScan, Share};
+pub use source::Source;
 
 use crate::partition::Partition;
 use crate::segment::Segment;

@@ -8,6 +8,7 @@ use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricB
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
+use super::split::Split;
 use super::{Domain, Filter, Selection};
 use crate::key::{self, Key, Keys, NULL, Span};
 use crate::partition::Partition;
@@ -17,13 +18,6 @@ use crate::{REQUESTS_AT_ONCE, Result};
 
 /// Small enough to spread evenly over cores.
 const SPLIT_ROWS: usize = 8 * BLOCK_ROWS;
-
-/// Blocks of one tablet, and the sort keys for which they are read.
-#[derive(Debug, Clone)]
-pub struct Split {
-    pub blocks: Vec<Block>,
-    pub keys: Arc<Domain>,
-}
 
 pub struct Pruned {
     /// Those of the tablets that are left.

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::stats::Precision;
@@ -21,28 +20,25 @@ use datafusion::physical_plan::{DisplayFormatType, apply_expression_roots};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
-use skep_metastore::Location;
+use skep_vector::{PageStream, Paged, Pages, measured};
 
-use super::prune::{Pruned, Split, prune};
+use super::prune::{Pruned, prune};
+use super::split::Split;
 use super::statistics::statistics;
 use super::{Filter, Selection};
-use crate::merge::Merge;
-use crate::segment::{BLOCK_ROWS, Block, Counts, Reader};
+use crate::segment::{BLOCK_ROWS, Counts};
 use crate::{Result, WarehouseTable};
-
-/// How many blocks a scanner has asked a remote store for.
-const READ_AHEAD: usize = 8;
 
 #[derive(Debug, Clone)]
 pub struct Source {
-    table: WarehouseTable,
-    columns: Vec<usize>,
+    pub(super) table: WarehouseTable,
+    pub(super) columns: Vec<usize>,
     schema: SchemaRef,
-    merges: bool,
-    filter: Filter,
+    pub(super) merges: bool,
+    pub(super) filter: Filter,
     /// Scanners take them in turn.
-    splits: Arc<[Split]>,
-    scanners: usize,
+    pub(super) splits: Arc<[Split]>,
+    pub(super) scanners: usize,
     /// What joins and sorts learn while the query runs.
     late_filters: Vec<PhysicalExprRef>,
     pruned_late: Count,
@@ -60,25 +56,13 @@ impl Source {
     ) -> Result<Self> {
         let (table, metrics) = (&selection.table, ExecutionPlanMetricsSet::new());
         let count = |name: &'static str| MetricBuilder::new(&metrics).global_counter(name);
-        let time = |name: &'static str| MetricBuilder::new(&metrics).subset_time(name, 0);
-        let counts = Counts {
-            pages_read: count("pages_read"),
-            pages_cached: count("pages_cached"),
-            // The client's progress shows the figure of this name.
-            bytes_read: count("bytes_scanned"),
-            bytes_decoded: count("bytes_decoded"),
-            read_time: time("read_time"),
-            decode_time: time("decode_time"),
-            rows_outside_keys: count("rows_pruned_by_sort_key"),
-            rows_deleted: count("rows_deleted"),
-            rows_sorted: count("rows_merged"),
-        };
-        let Pruned { segments, splits } = prune(selection, &filter, &Reader::new(table, counts), &metrics).await?;
+        let reader = table.reader(Counts::shown_in(&metrics))?;
+        let Pruned { segments, splits } = prune(selection, &filter, &reader, &metrics).await?;
 
         // The plan's filter is estimated from the same bounds, so what has been pruned must not be taken off twice.
         // But a scan of a few rows must be known as one, or it is spread over every core.
         let stored = segments.iter().map(|file| file.segment().live_rows() as usize).sum();
-        let left: usize = splits.iter().flat_map(|split| &split.blocks).map(|block| block.rows().len()).sum();
+        let left: usize = splits.iter().map(Split::rows).sum();
         let keys = filter.points(&table.shape().key).filter(|_| table.shape().has_unique_key());
         let rows = match keys {
             _ if is_whole && !selection.merges() => Precision::Exact(stored),
@@ -100,19 +84,19 @@ impl Source {
         })
     }
 
-    fn read(&self, Split { mut blocks, keys }: Split, filter: &Filter) -> BoxStream<'static, Result<RecordBatch>> {
-        let pruned = blocks.extract_if(.., |block| !filter.may_pass(block));
+    fn read_split(
+        &self,
+        mut split: Split,
+        filter: &Filter,
+        context: &TaskContext,
+    ) -> BoxStream<'static, Result<Pages>> {
+        let pruned = split.blocks.extract_if(.., |block| !filter.may_pass(block));
         self.pruned_late.add(pruned.map(|block| block.rows().len()).sum());
-        let columns = self.columns.clone();
-        if self.merges {
-            return Merge::new(&self.table, blocks, columns, keys.0.clone(), filter.clone()).into_stream().boxed();
-        }
-        let read = move |block: Block| {
-            let (columns, keys) = (columns.clone(), Arc::clone(&keys));
-            async move { block.read(&columns, &keys.0).await }
-        };
-        let is_remote = matches!(self.table.shape().tablets.location, Location::Remote(_));
-        stream::iter(blocks).map(read).buffered(if is_remote { READ_AHEAD } else { 1 }).boxed()
+        split.read(self.table.shape(), self.columns.clone(), self.merges.then_some(filter), context.memory_pool())
+    }
+
+    pub fn map_statistics(&self, change: impl FnOnce(Statistics) -> Statistics) -> Self {
+        Self { statistics: Arc::new(change(Statistics::clone(&self.statistics))), ..self.clone() }
     }
 
     /// Brings a filter up to date, with the generation that it is of.
@@ -128,17 +112,27 @@ impl Source {
     }
 }
 
-impl DataSource for Source {
-    fn open(&self, scanner: usize, _: Arc<TaskContext>) -> EngineResult<SendableRecordBatchStream> {
+impl Paged for Source {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn read(&self, scanner: usize, context: Arc<TaskContext>) -> EngineResult<PageStream> {
         let (source, mut latest) = (self.clone(), (self.filter.clone(), 0));
-        let rows = MetricBuilder::new(&self.metrics).output_rows(scanner);
         let splits = stream::iter((scanner..self.splits.len()).step_by(self.scanners));
-        let batches = splits.map(move |split| {
-            source.refresh(&mut latest).map(|()| source.read(source.splits[split].clone(), &latest.0))
+        let pages = splits.map(move |split| {
+            source.refresh(&mut latest).map(|()| source.read_split(source.splits[split].clone(), &latest.0, &context))
         });
-        let batches = batches.try_flatten().try_filter(|batch| std::future::ready(batch.num_rows() > 0));
-        let batches = batches.inspect_ok(move |batch| rows.add(batch.num_rows())).err_into();
-        Ok(Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches)))
+        let pages = pages.try_flatten().try_filter(|pages| std::future::ready(!pages.rows.is_empty()));
+        Ok(measured(pages.err_into().boxed(), &self.metrics, scanner))
+    }
+}
+
+impl DataSource for Source {
+    fn open(&self, scanner: usize, context: Arc<TaskContext>) -> EngineResult<SendableRecordBatchStream> {
+        let schema = self.schema();
+        let batches = self.read(scanner, context)?.map(move |pages| pages?.into_batch(Arc::clone(&schema)));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {

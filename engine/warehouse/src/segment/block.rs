@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, RecordBatchOptions};
-use arrow::compute::filter_record_batch;
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
+use skep_vector::{Page, Pages, Rows};
 
 use super::Opened;
 use super::index::BlockIndex;
@@ -52,32 +52,37 @@ impl Block {
 
     /// It may also give rows that are between two of the spans.
     pub async fn read(&self, columns: &[usize], spans: &[Span]) -> Result<RecordBatch> {
-        let (shape, counts) = (self.file.shape(), self.file.counts());
-        let rows = self.narrowed(self.meets(spans)).await?;
-        counts.rows_outside_keys.add(self.rows().len() - rows.len());
-        if rows.is_empty() {
-            return Ok(RecordBatch::new_empty(Arc::new(shape.schema.project(columns)?)));
+        let schema = Arc::new(self.file.shape().schema.project(columns)?);
+        Ok(match self.pages(columns, spans).await? {
+            Some(pages) => pages.into_batch(schema)?,
+            None => RecordBatch::new_empty(schema),
+        })
+    }
+
+    /// The same, still packed. `None` if no row is within the spans.
+    pub async fn pages(&self, columns: &[usize], spans: &[Span]) -> Result<Option<Pages>> {
+        let (shape, counts, numbers) = (self.file.shape(), self.file.counts(), self.rows());
+        let span = self.narrowed(self.meets(spans)).await?;
+        counts.rows_outside_keys.add(numbers.len() - span.len());
+        if span.is_empty() {
+            return Ok(None);
         }
-        let numbers = self.rows().start + rows.start as u32..self.rows().start + rows.end as u32;
         let stored: Vec<_> = columns.iter().copied().filter(|column| *column != shape.address()).collect();
-        let pages = self.file.pages(self.number, &stored).await?;
-        let mut arrays: Vec<_> = pages.iter().map(|page| page.slice(rows.start, rows.len())).collect();
+        let mut pages = self.file.packed_pages(self.number, &stored).await?;
         if let Some(place) = columns.iter().position(|column| *column == shape.address()) {
             let addresses = numbers.clone().map(|row| i64::from(self.file.number) << 32 | i64::from(row));
-            arrays.insert(place, Arc::new(Int64Array::from_iter_values(addresses)));
+            pages.insert(place, Page::Plain(Arc::new(Int64Array::from_iter_values(addresses))));
         }
-        let batch = batch_of(shape, columns, arrays, rows.len())?;
 
-        let mut deleted = self.file.segment().deleted.range(numbers.clone()).peekable();
-        if deleted.peek().is_none() {
-            return Ok(batch);
+        let (mut rows, mut deleted) =
+            (Rows::Span(span.clone()), self.file.segment().deleted.range(numbers.clone()).peekable());
+        if deleted.peek().is_some() {
+            let mut is_live = vec![true; numbers.len()];
+            deleted.for_each(|row| is_live[(row - numbers.start) as usize] = false);
+            rows.retain(&is_live, |is_live| is_live);
+            counts.rows_deleted.add(span.len() - rows.len());
         }
-        let mut is_live = BooleanBufferBuilder::new(rows.len());
-        is_live.append_n(rows.len(), true);
-        deleted.for_each(|row| is_live.set_bit((row - numbers.start) as usize, false));
-        let live = filter_record_batch(&batch, &BooleanArray::from(is_live.finish()))?;
-        counts.rows_deleted.add(rows.len() - live.num_rows());
-        Ok(live)
+        Ok(Some(Pages { columns: pages, rows }))
     }
 
     /// The rows from the start of the first span to the end of the last.

@@ -3,6 +3,7 @@
 //! Each row group is a *block*. One column of a block is a *page*: the unit that is read, checked, decoded and cached.
 
 mod block;
+mod folder;
 mod index;
 mod read;
 mod repeats;
@@ -11,16 +12,21 @@ mod write;
 use std::sync::Arc;
 
 use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
 use skep_metastore::warehouse::SegmentRecord;
 
 pub use block::{Block, batch_of, split_address};
+pub use folder::{Folder, Permit};
 pub use read::{Counts, Opened, Reader};
-pub use write::{Folder, RunWriter};
+pub use write::RunWriter;
+
+use crate::key::Key;
 
 /// The most rows in a block. A lookup decodes one, and a scan makes a batch of each.
 pub const BLOCK_ROWS: usize = 8192;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(into = "Sent", try_from = "Sent")]
 pub struct Segment {
     pub record: SegmentRecord,
     pub deleted: RoaringBitmap,
@@ -52,6 +58,28 @@ impl Segment {
         // Writing to a vector cannot fail.
         let _ = deleted.serialize_into(&mut bytes);
         bytes
+    }
+}
+
+/// A segment on its way to another process. The catalog keeps the file and the deleted rows beside the record.
+#[derive(Serialize, Deserialize)]
+struct Sent {
+    file: String,
+    record: SegmentRecord,
+    deleted: Key,
+}
+
+impl From<Segment> for Sent {
+    fn from(segment: Segment) -> Self {
+        Self { file: segment.record.file.clone(), deleted: Key(segment.deleted_bytes()), record: segment.record }
+    }
+}
+
+impl TryFrom<Sent> for Segment {
+    type Error = std::io::Error;
+
+    fn try_from(Sent { file, record, deleted }: Sent) -> std::io::Result<Self> {
+        Ok(Self::new(SegmentRecord { file, ..record }, RoaringBitmap::deserialize_from(&*deleted)?))
     }
 }
 

@@ -14,23 +14,26 @@ use datafusion::parquet::bloom_filter::Sbbf;
 use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
 use datafusion::parquet::file::metadata::ParquetMetaDataReader;
 use datafusion::parquet::file::reader::{ChunkReader, Length};
-use datafusion::physical_plan::metrics::{Count, Time};
+use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder, Time};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use skep_functions::convert;
 use skep_metastore::warehouse::Extent;
 use skep_store::Place;
+use skep_vector::Page;
 
 use super::Segment;
 use super::index::{self, BloomIndex, INDEX_KEY, Index};
-use crate::cache::Caching;
+use crate::cache::{Caches, Caching};
 use crate::shape::Shape;
-use crate::{Error, REQUESTS_AT_ONCE, Result, WarehouseTable};
+use crate::{Error, REQUESTS_AT_ONCE, Result};
 
-/// What the segments of one scan, write or compaction are read through.
+/// What the segments of one scan, write or compaction are read through. It needs no catalog.
 #[derive(Debug)]
 pub struct Reader {
-    pub table: WarehouseTable,
+    pub shape: Arc<Shape>,
+    pub folder: Place,
+    pub caches: Arc<Caches>,
     pub counts: Counts,
 }
 
@@ -45,6 +48,25 @@ pub struct Counts {
     pub rows_outside_keys: Count,
     pub rows_deleted: Count,
     pub rows_sorted: Count,
+}
+
+impl Counts {
+    pub fn shown_in(metrics: &ExecutionPlanMetricsSet) -> Self {
+        let count = |name: &'static str| MetricBuilder::new(metrics).global_counter(name);
+        let time = |name: &'static str| MetricBuilder::new(metrics).subset_time(name, 0);
+        Self {
+            pages_read: count("pages_read"),
+            pages_cached: count("pages_cached"),
+            // The client's progress shows the figure of this name.
+            bytes_read: count("bytes_scanned"),
+            bytes_decoded: count("bytes_decoded"),
+            read_time: time("read_time"),
+            decode_time: time("decode_time"),
+            rows_outside_keys: count("rows_pruned_by_sort_key"),
+            rows_deleted: count("rows_deleted"),
+            rows_sorted: count("rows_merged"),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -69,10 +91,6 @@ struct File {
 }
 
 impl Reader {
-    pub fn new(table: &WarehouseTable, counts: Counts) -> Arc<Self> {
-        Arc::new(Self { table: table.clone(), counts })
-    }
-
     pub async fn open(self: &Arc<Self>, segment: Arc<Segment>, number: u32, caching: Caching) -> Result<Arc<Opened>> {
         let file = File { reader: Arc::clone(self), segment, caching };
         let footer = file.index_page(&file.segment.record.footer, parse_footer).await?;
@@ -103,7 +121,7 @@ impl Opened {
     }
 
     pub fn shape(&self) -> &Shape {
-        self.file.reader.table.shape()
+        &self.file.reader.shape
     }
 
     pub fn counts(&self) -> &Counts {
@@ -114,7 +132,7 @@ impl Opened {
         &self.footer.index
     }
 
-    pub fn place(&self) -> Result<Place> {
+    pub fn place(&self) -> Place {
         self.file.place()
     }
 
@@ -134,12 +152,16 @@ impl Opened {
 
     /// Whole pages of some of the table's columns.
     pub async fn pages(&self, block: usize, columns: &[usize]) -> Result<Vec<ArrayRef>> {
+        Ok(self.packed_pages(block, columns).await?.iter().map(Page::unpacked).try_collect()?)
+    }
+
+    /// The same, as the cache holds them.
+    pub async fn packed_pages(&self, block: usize, columns: &[usize]) -> Result<Vec<Page>> {
         let (File { reader, segment, caching }, entry) = (&self.file, &self.index().blocks[block]);
-        let (cache, offset) =
-            (&reader.table.warehouse.pages, |position: usize| entry.pages[position].extent.bytes.start);
+        let (cache, offset) = (&reader.caches.pages, |position: usize| entry.pages[position].extent.bytes.start);
         let (mut found, mut missing) = (vec![None; entry.pages.len()], Vec::new());
         for position in columns.iter().filter_map(|column| self.position(*column)).sorted().dedup() {
-            found[position] = cache.get(&segment.name, offset(position), *caching);
+            found[position] = cache.get(&segment.name, offset(position), *caching).map(|pages| pages[0].clone());
             if found[position].is_some() { reader.counts.pages_cached.add(1) } else { missing.push(position) }
         }
         if !missing.is_empty() {
@@ -148,15 +170,17 @@ impl Opened {
             let pieces = Pieces(starts.zip(self.file.fetch(&extents).await?).collect());
             let decoded = self.decode(block, &missing, pieces).map_err(|error| self.corrupt(error))?;
             for (position, page) in missing.into_iter().zip(decoded) {
-                let size = page.get_array_memory_size();
-                reader.counts.bytes_decoded.add(size);
-                cache.put(&segment.name, offset(position), *caching, Arc::clone(&page), size);
+                reader.counts.bytes_decoded.add(page.get_array_memory_size());
+                let is_kept = *caching != Caching::Bypass && !cache.is_tiny();
+                let page = if is_kept { Page::packed(page) } else { Page::Plain(page) };
+                cache.put(&segment.name, offset(position), *caching, [page.clone()].into(), page.size());
                 found[position] = Some(page);
             }
         }
         let page = |column: &usize| match self.position(*column).and_then(|position| found[position].as_ref()) {
-            Some(page) => convert(page, self.shape().type_of(*column)),
-            None => self.shape().backfills[*column].to_array_of_size(entry.rows as usize),
+            Some(page) if page.data_type() == self.shape().type_of(*column) => Ok(page.clone()),
+            Some(page) => convert(&page.unpacked()?, self.shape().type_of(*column)).map(Page::Plain),
+            None => self.shape().backfills[*column].to_array_of_size(entry.rows as usize).map(Page::Plain),
         };
         Ok(columns.iter().map(page).try_collect()?)
     }
@@ -201,17 +225,13 @@ impl Opened {
 }
 
 impl File {
-    fn place(&self) -> Result<Place> {
-        let table = &self.reader.table;
-        Ok(table.warehouse.stores.unchecked(&table.shape().tablets.location.join(&self.segment.record.file))?)
+    fn place(&self) -> Place {
+        self.reader.folder.join(&self.segment.record.file)
     }
 
     fn corrupt(&self, cause: impl ToString) -> Error {
-        let table = &self.reader.table.table().name;
-        self.place().map_or_else(
-            |error| error,
-            |place| Error::Corrupt { what: format!("The file {place} of {table}"), cause: cause.to_string() },
-        )
+        let what = format!("The file {} of {}", self.place(), self.reader.shape.table.name);
+        Error::Corrupt { what, cause: cause.to_string() }
     }
 
     async fn index_page<T: Any + Send + Sync>(
@@ -219,7 +239,7 @@ impl File {
         extent: &Extent,
         parse: impl FnOnce(Bytes) -> ParquetResult<(T, usize)>,
     ) -> Result<Arc<T>> {
-        let (cache, name, offset) = (&self.reader.table.warehouse.indexes, &self.segment.name, extent.bytes.start);
+        let (cache, name, offset) = (&self.reader.caches.indexes, &self.segment.name, extent.bytes.start);
         if let Some(Ok(known)) = cache.get(name, offset, self.caching).map(Arc::downcast) {
             self.reader.counts.pages_cached.add(1);
             return Ok(known);
@@ -231,7 +251,7 @@ impl File {
     }
 
     async fn fetch(&self, extents: &[&Extent]) -> Result<Vec<Bytes>> {
-        let (counts, place) = (&self.reader.counts, self.place()?);
+        let (counts, place) = (&self.reader.counts, self.place());
         let _timer = counts.read_time.timer();
         let pieces = match place.read(&extents.iter().map(|extent| extent.bytes.clone()).collect_vec()).await {
             Ok(pieces) => pieces,

@@ -1,7 +1,6 @@
 //! Writes sorted rows as a run of segments.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::concat_batches;
@@ -20,10 +19,10 @@ use skep_metastore::warehouse::{Extent, KeyModel, SegmentRecord};
 
 use super::index::*;
 use super::repeats::without_most_repeats;
-use super::{BLOCK_ROWS, Segment};
+use super::{BLOCK_ROWS, Folder, Segment};
 use crate::key::{self, Encoder, Key, Keys};
 use crate::shape::Shape;
-use crate::{Error, Lease, Result, WarehouseTable};
+use crate::{Error, Result};
 
 /// Wide rows make a block of fewer rows. So does a worker with little memory, which must be able to merge two.
 const BLOCK_SIZE: usize = 8 << 20;
@@ -33,20 +32,6 @@ const SEGMENT_ROWS: u32 = 1 << 20;
 /// A longer value is cut, to serve as a page's bound.
 const BOUND_SIZE: usize = 48;
 const BLOOM_ERROR: f64 = 0.002;
-
-/// Where the files of one write go.
-#[derive(Debug)]
-pub struct Folder {
-    pub table: WarehouseTable,
-    name: String,
-    files: AtomicU32,
-}
-
-impl Folder {
-    pub fn new(table: WarehouseTable, lease: &Lease) -> Self {
-        Self { table, name: lease.id.to_string(), files: AtomicU32::new(0) }
-    }
-}
 
 pub struct RunWriter<'a> {
     folder: &'a Folder,
@@ -64,8 +49,7 @@ impl<'a> RunWriter<'a> {
 
     pub async fn push(&mut self, mut batch: RecordBatch) -> Result<()> {
         let width = batch.columns().iter().map(size_of_values).sum::<usize>() / batch.num_rows().max(1);
-        let capacity =
-            (BLOCK_SIZE.min(self.folder.table.warehouse.buffer_size() / 2) / width.max(1)).clamp(1, BLOCK_ROWS) as f64;
+        let capacity = (BLOCK_SIZE.min(self.folder.merge_size / 2) / width.max(1)).clamp(1, BLOCK_ROWS) as f64;
         while batch.num_rows() > 0 {
             let room = ((1.0 - self.waiting.1) * capacity) as usize;
             let rows = room.min(batch.num_rows());
@@ -88,7 +72,7 @@ impl<'a> RunWriter<'a> {
     async fn end_block(&mut self) -> Result<()> {
         let (batches, _) = std::mem::take(&mut self.waiting);
         let Some(schema) = batches.first().map(RecordBatch::schema) else { return Ok(()) };
-        let shape = self.folder.table.shape();
+        let shape = &self.folder.shape;
         let draft = match &mut self.draft {
             Some(draft) => draft,
             none => none.insert(Draft::new(shape, Arc::clone(&schema)).map_err(unwritable)?),
@@ -103,11 +87,9 @@ impl<'a> RunWriter<'a> {
 
     async fn end_segment(&mut self) -> Result<()> {
         let Some(draft) = self.draft.take() else { return Ok(()) };
-        let (Folder { table, name, files }, rows) = (self.folder, draft.rows);
-        let block_size = draft.block_size;
+        let (rows, block_size) = (draft.rows, draft.block_size);
         let (bytes, footer) = draft.finish().map_err(unwritable)?;
-        let file = format!("{name}/{:06}.parquet", files.fetch_add(1, Relaxed));
-        table.warehouse.stores.unchecked(&table.shape().tablets.location.join(&file))?.write(bytes).await?;
+        let file = self.folder.put(bytes).await?;
         let record = SegmentRecord { file, bucket: self.bucket, versions: (0, 0), run: 0, rows, block_size, footer };
         self.segments.push(Segment::new(record, RoaringBitmap::new()));
         Ok(())

@@ -14,7 +14,7 @@ use super::policy;
 use crate::partition::Partitions;
 use crate::segment::{Folder, Segment, runs};
 use crate::supersede::{delete, superseded};
-use crate::{Error, Lease, Result, Warehouse, WarehouseTable, merge};
+use crate::{Error, Lease, Result, Warehouse, WarehouseTable, buffer_size, merge};
 
 /// After this, other tables and the clean-up have their turn.
 const TURN: Duration = Duration::from_secs(10);
@@ -76,7 +76,8 @@ impl Warehouse {
     async fn merge_and_commit(self: &Arc<Self>, id: &TableId, job: &Job, lease: &Lease) -> Result<bool> {
         let table = self.reopen(id).await?;
         let Some(mut inputs) = job.inputs_in(&table.state.partitions) else { return Ok(false) };
-        let mut outputs = merge::rewrite(&Folder::new(table.clone(), lease), &inputs).await?;
+        let folder = Folder::new(&table, lease, Arc::clone(&self.memory))?;
+        let mut outputs = merge::rewrite(&table, &folder, &inputs).await?;
         if !job.follow_deletes(&self.reopen(id).await?, &mut inputs, &mut outputs).await? {
             return Ok(false);
         }
@@ -183,6 +184,6 @@ fn due_work(partitions: &Partitions) -> impl Iterator<Item = (i64, i64, &[Arc<Se
 }
 
 fn jobs(warehouse: &Warehouse, partition: i64, segments: &[Arc<Segment>]) -> impl Iterator<Item = Job> {
-    let groups = merge::groups(segments, warehouse.buffer_size()).filter(|group| policy::has_work(group));
+    let groups = merge::groups(segments, buffer_size(&*warehouse.memory)).filter(|group| policy::has_work(group));
     groups.map(move |inputs| Job { partition, inputs: inputs.to_vec() })
 }

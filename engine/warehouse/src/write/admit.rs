@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewArray};
+use serde::{Deserialize, Serialize};
 use skep_dialect::HiveType;
 use skep_functions::{Cast, OnFailure, Zone, can_convert, is_json, types};
 use skep_metastore::warehouse::KeyModel;
@@ -15,7 +16,7 @@ use crate::{Result, refuse};
 pub const MAX_STRING_SIZE: u32 = 65_533;
 const MAX_PRIMARY_KEY_SIZE: usize = 128;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Rejects {
     pub count: usize,
     /// Why one of them was rejected.

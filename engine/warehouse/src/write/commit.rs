@@ -11,7 +11,7 @@ use super::{Mode, Staged, Write};
 use crate::partition::{Partition, Partitions};
 use crate::segment::Segment;
 use crate::supersede::{among, superseded};
-use crate::{Edit, Error, Lease, Result, WarehouseTable, merge};
+use crate::{Edit, Error, Lease, Result, WarehouseTable, buffer_size, merge};
 
 /// The search for older rows is repeated outside the transaction until it finds no more than this to go through.
 const ROWS_SEARCHED_IN_TRANSACTION: u64 = 100_000;
@@ -20,7 +20,7 @@ const MAX_SEARCHES: usize = 5;
 impl Write {
     /// Does as much as can be done before the transaction, which holds up every other.
     pub async fn prepare(&self, staged: &mut Staged) -> Result<()> {
-        let table = &self.folder.table;
+        let table = &self.table;
         for segments in staged.segments.values_mut() {
             match self.shape().model() {
                 KeyModel::Duplicate => {}
@@ -42,13 +42,14 @@ impl Write {
 
     /// Merges one tablet's new runs until they are few enough for a scan to merge in memory.
     async fn flatten(&self, segments: &mut Vec<Arc<Segment>>) -> Result<()> {
-        let (warehouse, folder) = (&self.folder.table.warehouse, &self.shape().tablets.location);
-        while merge::groups(segments, warehouse.buffer_size()).nth(1).is_some() {
+        let folder = &self.staging.folder;
+        let (place, memory) = (self.table.folder()?, buffer_size(&*folder.memory));
+        while merge::groups(segments, memory).nth(1).is_some() {
             let inputs = std::mem::take(segments);
-            for group in merge::groups(&inputs, warehouse.buffer_size()).collect_vec() {
-                segments.extend(merge::rewrite(&self.folder, group).await?);
+            for group in merge::groups(&inputs, memory).collect_vec() {
+                segments.extend(merge::rewrite(&self.table, folder, group).await?);
                 for segment in group {
-                    warehouse.stores.unchecked(&folder.join(&segment.record.file))?.remove_file().await?;
+                    place.join(&segment.record.file).remove_file().await?;
                 }
             }
         }
@@ -89,7 +90,7 @@ impl Write {
         partitions: &Partitions,
         targets: impl Iterator<Item = usize>,
     ) -> Result<BTreeMap<usize, Option<Arc<Partition>>>> {
-        let router = self.router.lock();
+        let router = self.staging.router.lock();
         let formal = partitions.of_kind(false).filter(|_| !router.new_targets().is_empty());
         let by_span: HashMap<_, _> = formal.flat_map(|one| one.spans.iter().map(move |span| (span, one))).collect();
         let find = |place: usize| {
@@ -134,12 +135,12 @@ impl Write {
             return Err(Error::Conflict(self.table().name.clone()));
         }
         lease.redeem(transaction).await?;
-        self.supersede(&edit.preview(&self.folder.table.warehouse), &mut staged).await?;
+        self.supersede(&edit.preview(&self.table.warehouse), &mut staged).await?;
         let mut targets: BTreeSet<_> = staged.segments.keys().map(|tablet| tablet.target).collect();
         let (overwrites, is_named) =
             (matches!(self.options.mode, Mode::Overwrite { .. }), self.options.partitions.is_some());
         if overwrites && is_named {
-            targets.extend(0..self.router.lock().existing);
+            targets.extend(0..self.staging.router.lock().existing);
         }
         let mut ids = self.create_missing(edit, targets.into_iter())?;
 
@@ -175,11 +176,11 @@ impl Write {
 
     /// For a write that has failed. The partitions that its rows have called for outlive it.
     pub async fn keep_new_partitions(&self) -> Result<()> {
-        let new = self.router.lock().new_targets();
+        let new = self.staging.router.lock().new_targets();
         if new.is_empty() {
             return Ok(());
         }
-        let warehouse = &self.folder.table.warehouse;
+        let warehouse = &self.table.warehouse;
         let mut transaction = warehouse.metastore.transaction().await?;
         let mut edit = warehouse.edit(&mut transaction, &self.table().id).await?;
         self.create_missing(&mut edit, new)?;
@@ -196,7 +197,7 @@ impl Write {
         let mut names: HashSet<_> =
             edit.partitions.all().map(|partition| partition.record.name.to_lowercase()).collect();
         let mut create = |place: usize| {
-            let mut partition = self.router.lock().targets[place].twin();
+            let mut partition = self.staging.router.lock().targets[place].twin();
             while !names.insert(partition.record.name.to_lowercase()) {
                 partition.record.name += &format!("_{:08x}", crc32c::crc32c(&partition.spans[0].start));
             }
@@ -225,7 +226,7 @@ impl Write {
 
     /// An overwrite that rewrites a table's own rows would lose those that were written meanwhile.
     fn replaces_only_what_it_read(&self, edit: &Edit, read: &WarehouseTable, staged: &Staged) -> bool {
-        let router = self.router.lock();
+        let router = self.staging.router.lock();
         let written: HashSet<_> =
             staged.segments.keys().map(|tablet| &router.targets[tablet.target].spans[0]).collect();
         let is_replaced = |partition: &Partition| match (&self.options.partitions, &self.options.mode) {

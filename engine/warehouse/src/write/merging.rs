@@ -74,7 +74,7 @@ impl Write {
         let entries = keys.iter().zip(0..).sorted().collect_vec();
         let distinct = entries.iter().map(|(key, _)| *key).dedup().collect_vec();
 
-        let partition = Arc::clone(&self.router.lock().targets[tablet.target]);
+        let partition = Arc::clone(&self.staging.router.lock().targets[tablet.target]);
         let mut segments = partition.tablet(tablet.bucket).to_vec();
         for segment in &mut segments {
             if let Some(rows) = staged.deleted.get(&partition.id).and_then(|files| files.get(&segment.record.file)) {
@@ -84,7 +84,7 @@ impl Write {
         let committed = segments.len();
         staged.searched.extend(segments.iter().map(|segment| segment.record.file.clone()));
         segments.extend(staged.segments.get(&tablet).into_iter().flatten().cloned());
-        let mut batches = rows_with(&self.folder.table, &segments, &distinct).await?;
+        let mut batches = rows_with(&self.table, &segments, &distinct).await?;
         batches.insert(0, given.clone());
 
         let mut stored = vec![None; distinct.len()];

@@ -5,6 +5,7 @@
 
 mod admit;
 mod commit;
+mod delegation;
 mod merging;
 mod router;
 mod stager;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::memory_pool::MemoryPool;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 use roaring::RoaringBitmap;
@@ -25,9 +27,11 @@ use skep_metastore::warehouse::Scheme;
 
 use admit::Rejects;
 pub use admit::{MAX_STRING_SIZE, Rejection, fitted};
+pub use delegation::{Attempt, Order, Receipt};
 pub use merging::Merge;
 use router::{Router, Tablet};
 pub use stager::Stager;
+use stager::Staging;
 
 use crate::segment::{Folder, Segment, split_address};
 use crate::shape::Shape;
@@ -58,9 +62,9 @@ pub enum Mode {
 }
 
 pub struct Write {
-    folder: Folder,
+    table: WarehouseTable,
     options: WriteOptions,
-    router: Mutex<Router>,
+    staging: Staging,
 }
 
 /// What has been written so far.
@@ -108,19 +112,31 @@ impl Staged {
 }
 
 impl Write {
-    pub fn new(table: &WarehouseTable, lease: &Lease, mut options: WriteOptions) -> Result<Self> {
+    /// Its buffers and merges reserve from `memory`.
+    pub fn new(
+        table: &WarehouseTable,
+        lease: &Lease,
+        mut options: WriteOptions,
+        memory: Arc<dyn MemoryPool>,
+    ) -> Result<Self> {
         if let Mode::Overwrite { is_dynamic, .. } = &mut options.mode {
             *is_dynamic &= table.shape().layout().partitioning != Scheme::None;
         }
         if let Mode::Merge(merge) = &options.mode {
             merge.check(table.shape())?;
         }
-        let router = Mutex::new(Router::new(table, options.partitions.as_ref())?);
-        Ok(Self { folder: Folder::new(table.clone(), lease), options, router })
+        let targets = table.state.partitions.chosen(table.shape(), options.partitions.as_ref())?;
+        let staging = Staging {
+            folder: Folder::new(table, lease, memory)?,
+            router: Mutex::new(Router::new(Arc::clone(table.shape()), targets, options.partitions.is_some())),
+            zone: options.zone,
+            is_strict: options.is_strict,
+        };
+        Ok(Self { table: table.clone(), options, staging })
     }
 
     pub fn table(&self) -> &Table {
-        self.folder.table.table()
+        self.table.table()
     }
 
     /// Lines for the statement's log.
@@ -138,7 +154,13 @@ impl Write {
     }
 
     fn shape(&self) -> &Shape {
-        self.folder.table.shape()
+        self.table.shape()
+    }
+
+    /// Several may be at work at once. Each takes about `memory_limit` at most.
+    pub fn stager(&self, memory_limit: usize) -> Stager<'_> {
+        let merge = if let Mode::Merge(merge) = &self.options.mode { Some((self, merge)) } else { None };
+        Stager::new(&self.staging, merge, memory_limit)
     }
 
     /// Writes the rows of one stream, which have the table's columns in order. Several may run at once.

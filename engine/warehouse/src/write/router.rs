@@ -7,15 +7,15 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use itertools::Itertools;
-use skep_dialect::warehouse::PartitionNames;
+use serde::{Deserialize, Serialize};
 
 use super::admit::Verdicts;
 use crate::key::{self, Keys};
 use crate::partition::{MAX_NEW_PARTITIONS, Partition, automatic};
 use crate::shape::{Shape, text_of};
-use crate::{Error, Result, WarehouseTable};
+use crate::{Error, Result};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Tablet {
     /// A place among the router's partitions.
     pub target: usize,
@@ -33,16 +33,26 @@ pub struct Router {
 }
 
 impl Router {
-    pub fn new(table: &WarehouseTable, names: Option<&PartitionNames>) -> Result<Self> {
-        let chosen = table.state.partitions.chosen(table.shape(), names)?;
-        let (shape, is_named) = (Arc::clone(table.shape()), names.is_some());
+    /// If the statement has named the partitions, no other is made.
+    pub fn new(shape: Arc<Shape>, chosen: Vec<Arc<Partition>>, is_named: bool) -> Self {
         let mut router = Self { shape, targets: Vec::new(), existing: chosen.len(), is_named, spans: BTreeMap::new() };
         chosen.into_iter().for_each(|partition| router.add(partition));
-        Ok(router)
+        router
     }
 
     pub fn new_targets(&self) -> Range<usize> {
         self.existing..self.targets.len()
+    }
+
+    /// The place of a partition that the rows of another router have called for.
+    pub fn adopt(&mut self, partition: Partition) -> Result<usize> {
+        let known = self.spans.get(&*partition.spans[0].start).map(|(_, target)| *target);
+        if let Some(target) = known.filter(|target| self.new_targets().contains(target)) {
+            return Ok(target);
+        }
+        self.check_room()?;
+        self.add(Arc::new(partition));
+        Ok(self.targets.len() - 1)
     }
 
     /// `spread` picks the bucket where the rows' values do not.
@@ -90,13 +100,18 @@ impl Router {
         self.targets.push(partition);
     }
 
-    /// `None` for a time that no slice holds: one that a change of the clocks leaves out.
-    fn create(&mut self, batch: &RecordBatch, row: usize, key: &[u8]) -> Result<Option<usize>> {
+    fn check_room(&self) -> Result<()> {
         if self.new_targets().len() >= MAX_NEW_PARTITIONS {
             return Err(Error::Failed(format!(
                 "The rows call for more than the limit of {MAX_NEW_PARTITIONS} new partitions"
             )));
         }
+        Ok(())
+    }
+
+    /// `None` for a time that no slice holds: one that a change of the clocks leaves out.
+    fn create(&mut self, batch: &RecordBatch, row: usize, key: &[u8]) -> Result<Option<usize>> {
+        self.check_room()?;
         match automatic(&self.shape, batch.columns(), row) {
             Ok(partition) if *partition.spans[0].start <= *key && *key < *partition.spans[0].end => {
                 self.add(Arc::new(partition))

@@ -7,21 +7,33 @@ use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::{concat_batches, interleave_record_batch};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use skep_functions::Zone;
 use skep_metastore::warehouse::KeyModel;
 
 use super::admit::{Rejection, Rejects, admit};
-use super::{Mode, Staged, Tablet, Write};
+use super::{Merge, Router, Staged, Tablet, Write};
 use crate::key::Keys;
-use crate::segment::{RunWriter, Segment};
+use crate::segment::{Folder, RunWriter, Segment};
 use crate::shape::Shape;
-use crate::{Error, Result, reduce};
+use crate::{Error, Result, buffer_size, reduce};
 
 /// Sorting a row takes about this much beside two more copies of it.
 const ROW_OVERHEAD: usize = 48;
 const TABLETS_AT_ONCE: usize = 4;
 
+/// What the streams of a write share. None of it needs the catalog.
+pub struct Staging {
+    pub folder: Folder,
+    pub router: Mutex<Router>,
+    pub zone: Zone,
+    pub is_strict: bool,
+}
+
 pub struct Stager<'a> {
-    write: &'a Write,
+    staging: &'a Staging,
+    /// A merge also looks up the rows that the table has.
+    merge: Option<(&'a Write, &'a Merge)>,
     memory: MemoryReservation,
     buffer: Buffer,
     buffer_limit: usize,
@@ -40,28 +52,14 @@ struct Buffer {
     size: usize,
 }
 
-impl Write {
-    /// Several may be at work at once. Each takes about `memory_limit` at most.
-    pub fn stager(&self, memory_limit: usize) -> Stager<'_> {
-        let warehouse = &self.folder.table.warehouse;
-        let consumer = MemoryConsumer::new(format!("Writing {}", self.table().name)).with_can_spill(true);
-        Stager {
-            write: self,
-            memory: consumer.register(&warehouse.memory),
-            buffer: Buffer::default(),
-            buffer_limit: warehouse.buffer_size().min(memory_limit / 3),
-            spread: fastrand::u32(..),
-            staged: Staged::default(),
-        }
-    }
-
+impl Staging {
     async fn write_run(
         &self,
         tablet: Tablet,
         rows: impl FnOnce() -> Result<RecordBatch>,
     ) -> Result<(Tablet, Vec<Segment>)> {
         // Sorting never yields, so the other tasks of this thread must move.
-        let sorted = tokio::task::block_in_place(|| arranged(self.shape(), rows()?))?;
+        let sorted = tokio::task::block_in_place(|| arranged(&self.folder.shape, rows()?))?;
         let mut writer = RunWriter::new(&self.folder, tablet.bucket);
         for batch in sorted {
             writer.push(batch).await?;
@@ -70,12 +68,28 @@ impl Write {
     }
 }
 
-impl Stager<'_> {
+impl<'a> Stager<'a> {
+    pub(super) fn new(staging: &'a Staging, merge: Option<(&'a Write, &'a Merge)>, memory_limit: usize) -> Self {
+        let Folder { shape, memory, .. } = &staging.folder;
+        let consumer = MemoryConsumer::new(format!("Writing {}", shape.table.name)).with_can_spill(true);
+        Self {
+            staging,
+            merge,
+            memory: consumer.register(memory),
+            buffer: Buffer::default(),
+            buffer_limit: memory_limit / 3,
+            spread: fastrand::u32(..),
+            staged: Staged::default(),
+        }
+    }
+
     /// The batch has the table's columns in order. Returns the rows that do not fit.
     pub async fn push(&mut self, batch: &RecordBatch) -> Result<Vec<Rejection>> {
         let before = self.buffer.size;
         let rejections = self.gather(batch)?;
-        if self.memory.try_grow(3 * (self.buffer.size - before)).is_err() || self.buffer.size >= self.buffer_limit {
+        // A statement's share of the memory moves as others come and go.
+        let limit = self.buffer_limit.min(buffer_size(&*self.staging.folder.memory));
+        if self.memory.try_grow(3 * (self.buffer.size - before)).is_err() || self.buffer.size >= limit {
             self.flush().await?;
         }
         Ok(rejections)
@@ -86,23 +100,23 @@ impl Stager<'_> {
     }
 
     fn gather(&mut self, batch: &RecordBatch) -> Result<Vec<Rejection>> {
-        let Self { write, buffer, staged, spread, .. } = self;
-        let (shape, zone) = (write.shape(), write.options.zone);
-        let (batch, mut verdicts) = match &write.options.mode {
-            Mode::Merge(merge) => {
+        let Self { staging, merge, buffer, staged, spread, .. } = self;
+        let (shape, zone) = (&staging.folder.shape, staging.zone);
+        let (batch, mut verdicts) = match merge {
+            Some((_, merge)) => {
                 let deletes = batch.column(shape.types.len()).as_boolean();
                 buffer.deletes.push(deletes.clone());
                 admit(shape, batch, zone, |column, row| {
                     column < shape.key.len() || (merge.gives(column) && !deletes.value(row))
                 })?
             }
-            _ => admit(shape, batch, zone, |_, _| true)?,
+            None => admit(shape, batch, zone, |_, _| true)?,
         };
-        write.router.lock().route(&batch, *spread, &mut verdicts, |row, tablet| {
+        staging.router.lock().route(&batch, *spread, &mut verdicts, |row, tablet| {
             buffer.rows.entry(tablet).or_default().push((buffer.batches.len(), row));
         })?;
         let first = verdicts.rejections.first().map(|(_, cause)| cause.clone());
-        if let Some(cause) = first.as_ref().filter(|_| write.options.is_strict) {
+        if let Some(cause) = first.as_ref().filter(|_| staging.is_strict) {
             return Err(Error::Failed(format!(
                 "A row does not fit {}, so nothing was written: {cause}",
                 shape.table.name
@@ -116,19 +130,19 @@ impl Stager<'_> {
     }
 
     async fn flush(&mut self) -> Result<()> {
-        let (Buffer { batches, deletes, rows, .. }, write) = (std::mem::take(&mut self.buffer), self.write);
+        let (Buffer { batches, deletes, rows, .. }, staging) = (std::mem::take(&mut self.buffer), self.staging);
         let batches = &batches.iter().collect::<Vec<_>>();
-        if let Mode::Merge(merge) = &write.options.mode {
+        if let Some((write, merge)) = self.merge {
             for (tablet, rows) in rows {
                 let deletes: Vec<_> = rows.iter().map(|(batch, row)| deletes[*batch].value(*row)).collect();
                 let given = interleave_record_batch(batches, &rows)?;
                 let merged = write.merged(merge, tablet, &given, &deletes, &mut self.staged).await?;
-                let (_, run) = write.write_run(tablet, || Ok(merged)).await?;
+                let (_, run) = staging.write_run(tablet, || Ok(merged)).await?;
                 self.staged.append(tablet, run.into_iter().map(Arc::new).collect());
             }
         } else {
             let write_run = |(tablet, rows): (_, Vec<_>)| {
-                write.write_run(tablet, move || Ok(interleave_record_batch(batches, &rows)?))
+                staging.write_run(tablet, move || Ok(interleave_record_batch(batches, &rows)?))
             };
             let writing: Vec<_> = rows.into_iter().map(write_run).collect();
             let mut written = futures::stream::iter(writing).buffer_unordered(TABLETS_AT_ONCE);

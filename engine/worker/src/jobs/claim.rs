@@ -51,7 +51,7 @@ impl Claim {
 
 impl Run {
     pub(super) fn for_job(engine: Arc<Engine>, job: Job) -> Self {
-        let Submitter { user, database, settings } = job.submitter.clone();
+        let Submitter { user, database, settings, address } = job.submitter.clone();
         let context = Context {
             operation_id: Vec::new(),
             user,
@@ -61,15 +61,18 @@ impl Run {
             timeout_millis: None,
             temporary_folder: String::new(),
             proxy: None,
+            address,
+            arrow: None,
         };
+        let operation = Arc::new(Operation::new(tracing::error_span!("job", job = job.id)));
         let claim = Some(Arc::new(Claim { job, reporter: Mutex::default() }));
-        Self { engine, operation: Arc::new(Operation::new()), context, claim }
+        Self { engine, operation, context, claim }
     }
 
     /// This session, for a job to run in later.
     pub fn submitter(&self) -> Submitter {
         let SessionState { database, settings, .. } = self.context.session.clone();
-        Submitter { user: self.context.user.clone(), database, settings }
+        Submitter { user: self.context.user.clone(), database, settings, address: self.context.address.clone() }
     }
 
     pub fn claim(&self) -> Result<&Claim> {
@@ -85,10 +88,13 @@ impl Run {
 
     /// If its end cannot be recorded, the job's lease runs out, and it starts again.
     pub(super) fn job_to_end(&self) {
-        let event = match self.block_on(self.job()) {
-            Ok(()) => Event::Finish,
-            Err(Error::Stopped) => return,
-            Err(error) => Event::Fail(error.cause()),
+        let outcome = self.block_on(self.job());
+        let excess = self.operation.state().phase.failure().and_then(|failure| failure.error_message.clone());
+        let event = match (outcome, excess) {
+            (Ok(()), _) => Event::Finish,
+            (Err(_), Some(excess)) => Event::Fail(excess),
+            (Err(Error::Stopped), None) => return,
+            (Err(error), None) => Event::Fail(error.cause()),
         };
         self.engine.warehouse.wake();
         match self.block_on(self.advance(event)) {
@@ -101,13 +107,16 @@ impl Run {
     async fn job(&self) -> Result<()> {
         let (job, mut tries) = (&self.claim()?.job, 1);
         loop {
+            let _place = self.admit().await?;
             let outcome = match job.kind {
                 Kind::Load => self.load_job(job).await,
                 Kind::Sync => self.sync(job).await,
                 Kind::Refresh => self.refresh(job).await,
                 Kind::Insert => Ok(()),
             };
-            if tries == MAX_TRIES || !outcome.as_ref().is_err_and(Error::is_stale) {
+            if tries == MAX_TRIES
+                || !outcome.as_ref().is_err_and(|error| self.starts_again_for_memory() || error.is_stale())
+            {
                 return outcome;
             }
             tries += 1;

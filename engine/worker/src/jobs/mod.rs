@@ -11,10 +11,11 @@ use std::time::Duration;
 
 use skep_metastore::jobs::{Event, Holder, Job};
 use skep_metastore::warehouse::now;
+use skep_queue::machine_memory;
 use tokio::task::JoinSet;
 
 pub use self::claim::Claim;
-use crate::engine::{Engine, machine_memory};
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::run::Run;
 
@@ -84,7 +85,7 @@ impl Builder {
     /// While half of its own memory is in use, or nine tenths of the machine's, it runs one job at a time.
     fn has_room(&self) -> bool {
         let is_short = || {
-            let (machine, used) = (machine_memory(), self.engine.storage.runtime().memory_pool.reserved());
+            let (machine, used) = (machine_memory(), self.engine.queue.reserved());
             used > self.engine.memory_limit / 2 || machine.available < machine.total / 10
         };
         self.runs.is_empty() || (self.runs.len() < self.max_running && !is_short())

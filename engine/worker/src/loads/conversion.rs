@@ -7,20 +7,23 @@ use arrow::compute::filter;
 use arrow::compute::kernels::numeric::neg;
 use arrow::datatypes::{DataType, Field, Int32Type, Int64Type, Schema};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use skep_dialect::load::{Input, OPERATION, Source};
 use skep_functions::{Cast, OnFailure, Zone, types};
 use skep_metastore::jobs::LoadOptions;
 use skep_metastore::{Column, Table};
 use skep_warehouse::Merge;
 
+use super::counts::{Fates, Origin};
 use super::mapper::{Mapper, unnamed};
 use super::source::{Opened, Place, check_target};
-use super::tally::{Fates, Origin};
 use super::target::{Feed, Target, shown};
 use super::{deletes, merges};
 use crate::error::{Error, Result};
 use crate::run::Run;
 
+/// It can travel to an executor, unless it [is tied](Self::tie) to the job worker.
+#[derive(Serialize, Deserialize)]
 pub struct Conversion {
     /// The columns that are read from the source, in order.
     inputs: Vec<usize>,
@@ -32,6 +35,7 @@ pub struct Conversion {
     targets: Vec<Target>,
     filter: Option<Mapper>,
     operation: Option<Feed>,
+    #[serde(skip)]
     merge: Option<Merge>,
     is_strict: bool,
     /// The load's own, in which all is computed.
@@ -115,6 +119,23 @@ impl Conversion {
         self.merge.clone()
     }
 
+    /// Why it must run where the catalog is, if it must.
+    pub fn tie(&self) -> Option<&'static str> {
+        if self.merge.is_some() {
+            return Some("with __op, partial_update or merge_condition, rows apply one after another");
+        }
+        let is_numbered = self.targets.iter().any(|target| target.dictionary.is_some());
+        is_numbered.then_some("bitmap_dict keeps its numbers in the catalog")
+    }
+
+    /// Readies one that has arrived on an executor.
+    pub fn compile_for(&mut self, stream: usize) -> Result<()> {
+        let steps = self.values.iter_mut().chain(&mut self.filter).flat_map(|mapper| &mut mapper.steps);
+        let feeds = self.targets.iter_mut().map(|target| &mut target.feed);
+        let defaults = feeds.filter_map(|feed| if let Feed::Default(value) = feed { Some(value) } else { None });
+        Ok(steps.chain(defaults).try_for_each(|expressions| expressions.compile_for(stream))?)
+    }
+
     /// The rows to write, and what has become of each of the batch's.
     pub async fn apply(&self, batch: &RecordBatch) -> Result<(RecordBatch, Fates)> {
         let (rows, mut rejections, mut nulled) = (batch.num_rows(), Vec::new(), Vec::new());
@@ -130,7 +151,7 @@ impl Conversion {
         let given = |feed: &Feed| match feed {
             Feed::Source(column) => Ok(input(column)),
             Feed::Set(place) => Ok(Arc::clone(computed.column(*place))),
-            Feed::Default(value) => value.evaluate(batch)?.into_array(rows),
+            Feed::Default(value) => value.evaluate(batch).map(|mut only| only.remove(0)),
         };
 
         let mut columns = Vec::new();

@@ -119,6 +119,7 @@ fn shown(job: &Job, zone: Zone) -> Row {
         "NulledValues": nulled,
         "Attempts": job.attempts,
         "Warnings": report.warnings,
+        "EtlSites": report.sites,
     });
 
     let mut row = vec![

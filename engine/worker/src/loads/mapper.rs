@@ -9,19 +9,22 @@ use datafusion::common::Result as EngineResult;
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use skep_dialect::{Query, Source};
 use skep_warehouse::Rejection;
 
+use super::expressions::Expressions;
 use crate::error::{Error, Result};
 use crate::run::Run;
 
+#[derive(Serialize, Deserialize)]
 pub struct Mapper {
     /// The columns that it reads.
     pub inputs: Vec<usize>,
     /// The first takes those columns, and each other what the one before has made.
-    steps: Vec<Vec<Arc<dyn PhysicalExpr>>>,
+    pub steps: Vec<Expressions>,
+    #[serde(with = "super::forms::schema")]
     pub outputs: SchemaRef,
 }
 
@@ -39,7 +42,8 @@ impl Mapper {
                 LogicalPlan::Projection(projection) => {
                     step = &projection.input;
                     let compile = |expr: &_| state.create_physical_expr(Clone::clone(expr), step.schema());
-                    steps.insert(0, projection.expr.iter().map(compile).try_collect()?);
+                    let values = projection.expr.iter().map(compile).try_collect()?;
+                    steps.insert(0, Expressions::new(Arc::clone(step.schema().inner()), values));
                 }
                 LogicalPlan::TableScan(scan) => {
                     let inputs = scan.projection.clone().unwrap_or_else(|| (0..count).collect());
@@ -75,10 +79,7 @@ impl Mapper {
     }
 
     fn evaluate(&self, inputs: RecordBatch) -> EngineResult<RecordBatch> {
-        self.steps.iter().try_fold(inputs, |batch, step| {
-            let columns = step.iter().map(|value| value.evaluate(&batch)?.into_array(batch.num_rows()));
-            unnamed(columns.try_collect()?, batch.num_rows())
-        })
+        self.steps.iter().try_fold(inputs, |batch, step| unnamed(step.evaluate(&batch)?, batch.num_rows()))
     }
 }
 

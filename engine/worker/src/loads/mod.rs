@@ -1,15 +1,21 @@
 //! Bulk loads.
 //!
 //! A statement checks a load and records it as a job. A job worker later parses the same text, and takes each source's
-//! rows through [`conversion`] to a write of the warehouse. All writes commit together with the end of the job.
+//! rows through [`conversion`] to a write of the warehouse, or has the [`cluster`] do that. All writes commit together
+//! with the end of the job.
 
+mod cluster;
 mod conversion;
+mod counts;
 mod dictionary;
+mod expressions;
 mod files;
+mod forms;
 mod listing;
 mod mapper;
 mod run;
 mod source;
+mod stream;
 mod sync;
 mod tally;
 mod target;
@@ -26,6 +32,8 @@ use skep_metastore::warehouse::keyword;
 use skep_metastore::{TableId, Transaction};
 use skep_warehouse::{Mode, Staged, WarehouseTable};
 
+pub use self::cluster::Codec;
+pub use self::files::FileKind;
 pub use self::listing::LISTINGS;
 use crate::error::{Error, Result};
 use crate::operation::Outcome;

@@ -2,22 +2,33 @@
 
 use std::sync::Arc;
 
-use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream_partitioned;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use skep_dialect::load::Load;
 use skep_metastore::jobs::{Cause, Event, LoadOptions};
 use skep_metastore::warehouse::{KeyModel, Role};
 use skep_warehouse::{Lease, Mode, Staged, WarehouseTable, Write, WriteOptions};
 
+use super::cluster::Placed;
 use super::conversion::Conversion;
 use super::options_of;
 use super::source::Opened;
-use super::tally::Tally;
+use super::stream::Stream;
+use super::tally::{Site, Tally};
 use crate::error::{Error, Result};
 use crate::run::Run;
 use crate::statements::{Destination, Ready};
+
+/// One source on its way to its table.
+pub struct Etl<'a> {
+    pub opened: &'a Opened,
+    pub conversion: Arc<Conversion>,
+    pub write: Arc<Write>,
+    pub tally: &'a Arc<Tally>,
+}
 
 impl Run {
     /// There is a table for each source. The rows commit together with the end of the job.
@@ -62,9 +73,10 @@ impl Run {
             let conversion = Arc::new(Conversion::new(self, source, &opened, table.table(), options)?);
             let (mode, partitions) = (conversion.merge().map_or(mode.clone(), Mode::Merge), source.partitions.clone());
             let write_options = WriteOptions { mode, partitions, is_strict: false, zone: self.zone()? };
-            let write = Arc::new(Write::new(table, lease, write_options)?);
+            let write = Arc::new(Write::new(table, lease, write_options, self.memory())?);
             writes.push(Arc::clone(&write));
-            let staged = self.stage_source(&opened, &conversion, &write, tally).await?;
+            let staged =
+                self.stage_source(&Etl { opened: &opened, conversion, write: Arc::clone(&write), tally }).await?;
             ready.push(Ready { write, staged, destination: Destination::Existing, label: None, lease });
         }
         if let Some(message) = tally.too_many_rejected() {
@@ -78,15 +90,45 @@ impl Run {
         self.commit_tablets(ready, async |transaction| claim.apply(transaction, Event::Finish).await).await.map(drop)
     }
 
-    async fn stage_source(
-        &self,
-        opened: &Opened,
-        conversion: &Arc<Conversion>,
-        write: &Arc<Write>,
-        tally: &Arc<Tally>,
-    ) -> Result<Staged> {
-        let model = write.table().definition.tablets().map(|tablets| tablets.layout.model);
-        let plan = opened.rows(conversion.inputs())?;
+    async fn stage_source(&self, etl: &Etl<'_>) -> Result<Staged> {
+        etl.tally.begin_source(etl.opened);
+        let staged = match self.stage_on_cluster(etl).await? {
+            Placed::OnCluster(staged) => staged,
+            Placed::Here(reason) => self.stage_here(etl, Site::JobWorker(reason)).await?,
+        };
+        etl.tally.end_source();
+        Ok(staged)
+    }
+
+    async fn stage_here(&self, etl: &Etl<'_>, site: Site) -> Result<Staged> {
+        let (measure, (state, plan)) = (etl.opened.measure(&self.operation.meter), self.rows_in_order(etl)?);
+        let (plan, context) = self.prepare_in(state, &plan).await?;
+        let mut streams = execute_stream_partitioned(Arc::clone(&plan), context)?;
+        if etl.conversion.merge().is_some() {
+            let all = futures::stream::iter(streams).flatten();
+            streams = vec![Box::pin(RecordBatchStreamAdapter::new(plan.schema(), all))];
+        }
+
+        etl.tally.read_at(site, streams.len(), measure);
+        let memory = etl.tally.options.memory_limit as usize / streams.len().max(1);
+        let stage = |rows| {
+            let (conversion, write, tally) =
+                (Arc::clone(&etl.conversion), Arc::clone(&etl.write), Arc::clone(etl.tally));
+            async move {
+                let stream =
+                    Stream { rows, conversion: &conversion, stager: write.stager(memory), counter: &tally.counter };
+                stream.stage(|remarks| tally.record(remarks)).await
+            }
+        };
+        let mut staged = Staged::default();
+        self.side_by_side(streams.into_iter().map(stage)).await?.into_iter().for_each(|part| staged.merge(part));
+        Ok(staged)
+    }
+
+    /// The plan of what the conversion reads, and the state to plan it in.
+    pub(super) fn rows_in_order(&self, etl: &Etl) -> Result<(SessionState, LogicalPlan)> {
+        let model = etl.write.table().definition.tablets().map(|tablets| tablets.layout.model);
+        let plan = etl.opened.rows(etl.conversion.inputs())?;
         let mut state = self.engine.datafusion(&plan);
         let config = state.config_mut().options_mut();
         config.optimizer.enable_round_robin_repartition = false;
@@ -95,44 +137,11 @@ impl Run {
             config.optimizer.repartition_file_scans = false;
             config.execution.enable_file_stream_work_stealing = false;
         }
-        let measure = opened.measure(&self.operation.meter);
-        let (plan, context) = self.prepare_in(state, &plan).await?;
-        let mut streams = execute_stream_partitioned(Arc::clone(&plan), context)?;
-        if conversion.merge().is_some() {
-            let all = futures::stream::iter(streams).flatten();
-            streams = vec![Box::pin(RecordBatchStreamAdapter::new(plan.schema(), all))];
-        }
-
-        tally.begin_source(opened, measure, streams.len());
-        let memory = tally.options.memory_limit as usize / streams.len().max(1);
-        let stage = |rows| stage_stream(rows, Arc::clone(conversion), Arc::clone(write), Arc::clone(tally), memory);
-        let mut staged = Staged::default();
-        self.side_by_side(streams.into_iter().map(stage)).await?.into_iter().for_each(|part| staged.merge(part));
-        tally.end_source();
-        Ok(staged)
+        Ok((state, plan))
     }
 
     /// This run, in the load's own time zone if it has one.
     pub(super) fn in_zone_of(&self, options: &LoadOptions) -> Self {
-        let mut context = self.context.clone();
-        context.session.settings.extend(options.zone.clone().map(|zone| (skep_dialect::TIME_ZONE.to_owned(), zone)));
-        let (engine, operation) = (Arc::clone(&self.engine), Arc::clone(&self.operation));
-        Self { engine, operation, context, claim: self.claim.clone() }
+        self.with_setting(skep_dialect::TIME_ZONE, options.zone.as_deref())
     }
-}
-
-async fn stage_stream(
-    mut rows: SendableRecordBatchStream,
-    conversion: Arc<Conversion>,
-    write: Arc<Write>,
-    tally: Arc<Tally>,
-    memory_limit: usize,
-) -> Result<Staged> {
-    let mut stager = write.stager(memory_limit);
-    while let Some(batch) = rows.try_next().await? {
-        let (converted, mut fates) = conversion.apply(&batch).await?;
-        fates.reject_kept(stager.push(&converted).await?);
-        tally.count(&fates, |row| conversion.origin(&batch, row)).await?;
-    }
-    Ok(stager.finish().await?)
 }

@@ -32,7 +32,7 @@ pub struct Opened {
 }
 
 pub enum Place {
-    Files(OpenFiles),
+    Files(Box<OpenFiles>),
     Table(String),
 }
 
@@ -54,8 +54,8 @@ impl Opened {
 
     /// Take it before the plan is readied, as a meter counts all of a job's scans.
     pub fn measure(&self, meter: &Arc<Meter>) -> Measure {
-        if let Place::Files(OpenFiles { size, bytes_read, .. }) = &self.place {
-            let (size, read) = (*size as f64, Arc::clone(bytes_read));
+        if let Place::Files(files) = &self.place {
+            let (size, read) = (files.size as f64, Arc::clone(&files.rows.bytes_read));
             return Box::new(move || Extent { share: read.load(Relaxed) as f64 / size.max(1.0), rows: None });
         }
         let meter = Arc::clone(meter);
@@ -86,13 +86,11 @@ impl Run {
                 Ok(Opened { plan, columns, place: Place::Table(self.stored_name(name).to_string()) })
             }
             Input::Files(files, _) => {
-                let columns =
-                    target.definition.columns.iter().map(|column| Ok((column.name.clone(), column_type(column)?)));
-                let files = self.open_files(files, &columns.collect::<Result<Vec<_>>>()?, access).await?;
-                let all = files.rows.schema();
+                let files = Box::new(self.open_files(files, &target.definition.columns, access).await?);
+                let all = &files.rows.schema;
                 let columns = Arc::new(Schema::new(all.fields()[..all.fields().len() - ORIGIN.len()].to_vec()));
-                let plan =
-                    LogicalPlanBuilder::scan("files", provider_as_source(Arc::clone(&files.rows)), None)?.build()?;
+                let plan = LogicalPlanBuilder::scan("files", provider_as_source(Arc::new(files.rows.clone())), None)?
+                    .build()?;
                 Ok(Opened { plan, columns, place: Place::Files(files) })
             }
         }

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Float64Type, Schema};
-use datafusion::physical_expr::PhysicalExpr;
+use serde::{Deserialize, Serialize};
 use skep_dialect::HiveType;
 use skep_dialect::load::Source;
 use skep_functions::{Cast, OnFailure, Typed, Zone, types};
@@ -16,27 +16,34 @@ use skep_metastore::{Column, Table};
 use skep_warehouse::definition::default_of;
 
 use super::dictionary::Dictionary;
+use super::expressions::Expressions;
 use super::merges;
 use super::text::parse_texts;
 use crate::error::{Error, Result};
 use crate::run::Run;
 use crate::statements::writable;
 
+#[derive(Serialize, Deserialize)]
 pub struct Target {
     pub name: String,
-    declared: HiveType,
+    /// The column's type, for messages.
+    declared: String,
+    is_decimal: bool,
     pub feed: Feed,
     /// A nested value keeps its own type, as the write rejects it if any part does not fit.
+    #[serde(with = "super::forms::data_type")]
     pub to: DataType,
+    #[serde(skip)]
     pub dictionary: Option<Dictionary>,
     pub is_negated: bool,
 }
 
 /// Where a column's values come from.
+#[derive(Serialize, Deserialize)]
 pub enum Feed {
     Source(usize),
     Set(usize),
-    Default(Arc<dyn PhysicalExpr>),
+    Default(Expressions),
 }
 
 impl Target {
@@ -59,7 +66,9 @@ impl Target {
             }
             None => {
                 let Typed { expr, data_type, .. } = default_of(column, run.scope()?.functions())?;
-                (Feed::Default(skep_functions::compile(&expr, Arc::new(Schema::empty()))?), data_type)
+                let input = Arc::new(Schema::empty());
+                let values = vec![skep_functions::compile(&expr, Arc::clone(&input))?];
+                (Feed::Default(Expressions::new(input, values)), data_type)
             }
         };
         let is_numbered = source.assignments.targets.iter().any(|target| target.column == name && target.is_numbered);
@@ -76,7 +85,8 @@ impl Target {
         let to = types::in_query(&declared.to_arrow());
         let to = if is_numbered || (to.is_nested() && from.is_nested()) { from } else { to };
         let is_negated = source.is_negative && column.traits.aggregation.is_some();
-        Ok(Self { name, declared, feed, to, dictionary, is_negated })
+        let is_decimal = matches!(declared, HiveType::Decimal { .. });
+        Ok(Self { name, declared: declared.to_string(), is_decimal, feed, to, dictionary, is_negated })
     }
 
     /// `lose` is told of each value that becomes NULL: its row, why, and whether that rejects the row in any mode.
@@ -94,8 +104,7 @@ impl Target {
         };
         let values = if self.to.is_floating() { without_overflows(given, values, zone)? } else { values };
         if values.null_count() > given.logical_null_count() {
-            let is_decimal = matches!(self.declared, HiveType::Decimal { .. });
-            let numbers = is_decimal.then(|| cast.apply(given, &DataType::Float64)).transpose()?;
+            let numbers = self.is_decimal.then(|| cast.apply(given, &DataType::Float64)).transpose()?;
             for row in (0..values.len()).filter(|row| values.is_null(*row) && given.is_valid(*row)) {
                 let number = numbers.as_ref().filter(|numbers| numbers.is_valid(row));
                 let is_too_large = number.is_some_and(|all| all.as_primitive::<Float64Type>().value(row).is_finite());

@@ -21,6 +21,9 @@ impl Run {
         if let Alteration::Activate = change {
             return self.activate(name).await;
         }
+        if let Alteration::Set(properties) = &change {
+            self.check_view_group(&ViewOptions::take(&mut properties.clone())?).await?;
+        }
         let mut transaction = self.final_transaction().await?;
         let view = self.require_view(&mut transaction, name).await?;
         match change {

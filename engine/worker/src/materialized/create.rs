@@ -31,6 +31,7 @@ impl Run {
             return Ok(Outcome::default());
         }
         let properties = ViewOptions::take(&mut notes.properties)?;
+        self.check_view_group(&properties).await?;
         let mut definition = Materialization {
             query: statement.query_text,
             database: self.context.session.database.clone(),

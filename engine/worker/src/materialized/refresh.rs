@@ -9,6 +9,7 @@ use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use skep_dialect::warehouse::PartitionNames;
 use skep_dialect::{Planned, parse_query};
 use skep_functions::{Context, Zone};
+use skep_idl::settings::EXECUTION;
 use skep_metastore::jobs::{Event, Job};
 use skep_metastore::views::{Batch, Origin, Progress, Request};
 use skep_metastore::warehouse::now;
@@ -61,6 +62,7 @@ impl Run {
         self.note_progress(&mut transaction, only_drops, batches.first().map(Vec::as_slice)).await?;
         transaction.commit().await?;
 
+        let writer = self.with_setting(EXECUTION, session.setting(EXECUTION));
         for (place, batch) in batches.iter().enumerate() {
             let view = self.engine.warehouse.reopen(&view.table().id).await?;
             let also = async |transaction: &mut Transaction| {
@@ -69,7 +71,7 @@ impl Run {
                 edit.record(transaction).await?;
                 self.note_progress(transaction, true, batches.get(place + 1).map(Vec::as_slice)).await
             };
-            self.write_tablets_and(vec![rows.writing(&view, batch)?], also).await?;
+            writer.write_tablets_and(vec![rows.writing(&view, batch)?], also).await?;
             self.operation.meter.let_go_of_scans();
         }
         Ok(())

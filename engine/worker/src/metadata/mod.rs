@@ -6,6 +6,7 @@ use skep_dialect::HiveType;
 use skep_hive::column_type;
 use skep_hms::Summary;
 use skep_idl::Method;
+use skep_idl::settings::FUNCTION_USAGE;
 use skep_idl::tcli::{TGetColumnsReq, TGetFunctionsReq, TGetPrimaryKeysReq, TGetSchemasReq, TGetTablesReq};
 use skep_metastore::warehouse::KeyModel;
 use skep_metastore::{Snapshot, Table, TableName};
@@ -39,7 +40,9 @@ impl Run {
             Method::GetSchemas => self.get_schemas(parse_request(request)?).await,
             Method::GetTables => self.get_tables(parse_request(request)?).await,
             Method::GetColumns => self.get_columns(parse_request(request)?).await,
-            Method::GetFunctions => get_functions(parse_request(request)?),
+            Method::GetFunctions => {
+                get_functions(parse_request(request)?, self.context.session.settings.contains_key(FUNCTION_USAGE))
+            }
             Method::GetPrimaryKeys => self.get_primary_keys(parse_request(request)?).await,
             // No table can declare a foreign key.
             Method::GetCrossReference => Ok(Listing::new(CROSS_REFERENCE, [])),
@@ -214,12 +217,13 @@ fn rank(database: &str, table: &str, asked_database: &Option<String>, asked_tabl
     (differs(split(database).1, asked_database), differs(table, asked_table))
 }
 
-fn get_functions(request: TGetFunctionsReq) -> Result<Listing> {
+fn get_functions(request: TGetFunctionsReq, has_usage: bool) -> Result<Listing> {
     const RETURNS_NO_TABLE: i32 = 1;
     let pattern = Pattern::of_metadata(Some(&request.function_name))?;
     let functions = skep_functions::names().filter(|name| pattern.matches(name)).filter_map(skep_functions::find);
-    Ok(Listing::new(
-        FUNCTIONS,
-        functions.map(|f| vec![None, None, cell(f.name), cell(f.description()), cell(RETURNS_NO_TABLE), cell(f.name)]),
-    ))
+    let rows = functions.map(|f| {
+        let specific = if has_usage { cell(f.usage()) } else { cell(f.name) };
+        vec![None, None, cell(f.name), cell(f.description()), cell(RETURNS_NO_TABLE), specific]
+    });
+    Ok(Listing::new(FUNCTIONS, rows))
 }

@@ -1,5 +1,6 @@
-//! An operation's rows, from Arrow batches to Thrift pages.
+//! An operation's rows, from Arrow batches to pages.
 
+mod ipc;
 mod listing;
 mod page;
 mod schema;
@@ -14,9 +15,10 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bytes::Bytes;
 use skep_dialect::HiveType;
 use skep_functions::{convert, types, without_sketches};
-use skep_idl::link::WholeResult;
+use skep_idl::link::{Context, WholeResult};
 use skep_idl::tcli::{TProtocolVersion, TTableSchema};
 
+pub use self::ipc::ArrowPages;
 pub use self::listing::{Listing, Row, cell, row, time_text};
 use self::page::Page;
 use self::spool::Spool;
@@ -34,13 +36,16 @@ pub struct Column {
 pub struct ResultSet {
     columns: Vec<Column>,
     protocol: TProtocolVersion,
+    /// Present if the client has asked for Arrow.
+    arrow: Option<ArrowPages>,
     layout: SchemaRef,
     is_all_fetched: AtomicBool,
     pub spool: Spool,
 }
 
 impl ResultSet {
-    pub fn new(mut columns: Vec<Column>, protocol: TProtocolVersion, scratch: &Path, max_spool_size: u64) -> Self {
+    pub fn new(mut columns: Vec<Column>, context: &Context, scratch: &Path, max_spool_size: u64) -> Result<Self> {
+        let protocol = context.protocol;
         for column in &mut columns {
             if column.data_type == HiveType::TimestampLocalZone
                 && protocol < TProtocolVersion::HIVE_CLI_SERVICE_PROTOCOL_V11
@@ -51,17 +56,21 @@ impl ResultSet {
         let shown = |leaf: &DataType| if types::is_sketch(leaf) { DataType::Null } else { leaf.clone() };
         let field = |column: &Column| Field::new("", types::map_leaves(&column.data_type.to_arrow(), shown), true);
         let fields: Vec<_> = columns.iter().map(field).collect();
-        Self {
+        let arrow =
+            context.arrow.as_ref().map(|format| ArrowPages::new(&schema::for_arrow(&columns, protocol), format));
+        Ok(Self {
             columns,
             protocol,
+            arrow: arrow.transpose()?,
             layout: Arc::new(Schema::new(fields)),
             is_all_fetched: AtomicBool::new(false),
             spool: Spool::new(scratch, max_spool_size),
-        }
+        })
     }
 
     pub fn schema(&self) -> TTableSchema {
-        schema::describe(&self.columns, self.protocol)
+        let describe = if self.arrow.is_some() { schema::for_arrow } else { schema::describe };
+        describe(&self.columns, self.protocol)
     }
 
     pub fn push(&self, batch: &RecordBatch) -> Result<()> {
@@ -94,6 +103,10 @@ impl ResultSet {
     }
 
     fn encode(&self, batches: &[RecordBatch], first_row: usize, has_more: bool) -> Result<Vec<u8>> {
-        Page { columns: &self.columns, batches, first_row, has_more }.encode(self.protocol)
+        let page = Page { columns: &self.columns, batches, first_row, has_more };
+        match &self.arrow {
+            Some(arrow) => page.encode_as_arrow(arrow),
+            None => page.encode(self.protocol),
+        }
     }
 }

@@ -9,8 +9,8 @@ use skep_dialect::HiveType;
 use skep_functions::{Renderer, renderer};
 use skep_idl::tcli::{TProtocolVersion, TStatusCode};
 
-use super::Column;
-use crate::error::Result;
+use super::{ArrowPages, Column};
+use crate::error::{Error, Result};
 
 // Thrift's wire types.
 const STOP: u8 = 0;
@@ -44,17 +44,7 @@ struct Variant {
 impl Page<'_> {
     pub fn encode(&self, protocol: TProtocolVersion) -> Result<Vec<u8>> {
         let rows: usize = self.batches.iter().map(RecordBatch::num_rows).sum();
-        let mut out = Vec::with_capacity(64 + self.columns.len() * (24 + 12 * rows));
-        field(STRUCT, 1, &mut out);
-        field(I32, 1, &mut out);
-        out.put_i32(TStatusCode::SUCCESS_STATUS.0);
-        out.push(STOP);
-        field(BOOL, 2, &mut out);
-        out.push(self.has_more.into());
-
-        field(STRUCT, 3, &mut out);
-        field(I64, 1, &mut out);
-        out.put_i64(self.first_row as i64);
+        let mut out = self.begin(self.columns.len() * (24 + 12 * rows));
         if protocol < TProtocolVersion::HIVE_CLI_SERVICE_PROTOCOL_V6 {
             list(2, STRUCT, rows, &mut out);
             self.batches.iter().try_for_each(|batch| self.write_rows(batch, &mut out))?;
@@ -65,6 +55,39 @@ impl Page<'_> {
         }
         out.extend([STOP, STOP]);
         Ok(out)
+    }
+
+    /// One binary column, whose one value holds all the rows.
+    pub fn encode_as_arrow(&self, arrow: &ArrowPages) -> Result<Vec<u8>> {
+        let message = arrow.write(self.columns, self.batches)?;
+        let length = i32::try_from(message.len()).map_err(|_| Error::Invalid("A page is larger than 2 GiB".into()))?;
+        let mut out = self.begin(32 + message.len());
+        list(2, STRUCT, 0, &mut out);
+        list(3, STRUCT, 1, &mut out);
+        field(STRUCT, variant(&HiveType::Binary, true).id, &mut out);
+        list(1, STRING, 1, &mut out);
+        out.put_i32(length);
+        out.extend(message);
+        field(STRING, 2, &mut out);
+        out.put_i32(0);
+        out.extend([STOP; 4]);
+        Ok(out)
+    }
+
+    /// All that comes before the rows, with room for `size` bytes more.
+    fn begin(&self, size: usize) -> Vec<u8> {
+        let mut out = Vec::with_capacity(64 + size);
+        field(STRUCT, 1, &mut out);
+        field(I32, 1, &mut out);
+        out.put_i32(TStatusCode::SUCCESS_STATUS.0);
+        out.push(STOP);
+        field(BOOL, 2, &mut out);
+        out.push(self.has_more.into());
+
+        field(STRUCT, 3, &mut out);
+        field(I64, 1, &mut out);
+        out.put_i64(self.first_row as i64);
+        out
     }
 
     fn write_column(&self, index: usize, rows: usize, out: &mut Vec<u8>) -> Result<()> {
@@ -153,12 +176,15 @@ fn value_writer<'a>(array: &'a ArrayRef, data_type: &HiveType, has_binary: bool)
             let array = array.as_string::<i32>();
             sized(|row, out| Ok(out.write_all(array.value(row).as_bytes())?))
         }
-        HiveType::Char(length) => {
-            let array = array.as_string::<i32>();
-            sized(move |row, out| Ok(write!(out, "{:1$}", array.value(row), length as usize)?))
-        }
-        _ => sized(renderer(array)?),
+        _ => sized(text_writer(array, data_type)?),
     })
+}
+
+/// Writes a row's value as clients see it in text.
+pub fn text_writer<'a>(array: &'a ArrayRef, data_type: &HiveType) -> Result<Renderer<'a>> {
+    let HiveType::Char(length) = *data_type else { return Ok(renderer(array)?) };
+    let array = array.as_string::<i32>();
+    Ok(Box::new(move |row, out| Ok(write!(out, "{:1$}", array.value(row), length as usize)?)))
 }
 
 fn fixed<'a, T: ArrowPrimitiveType, const N: usize>(
@@ -182,7 +208,7 @@ fn sized<'a>(write: impl Fn(usize, &mut Vec<u8>) -> datafusion::common::Result<(
 }
 
 /// Through its shortest decimal text, as Hive does, so that JDBC prints 0.1 and not 0.10000000149011612.
-fn widen(value: f32) -> f64 {
+pub fn widen(value: f32) -> f64 {
     let mut text = Cursor::new([0; 24]);
     let parsed = write!(text, "{value:e}")
         .ok()

@@ -1,13 +1,32 @@
 //! Describes a result's columns in the types that the client's protocol version knows.
 
 use skep_dialect::HiveType;
+use skep_idl::result_format::ZONE_QUALIFIER;
 use skep_idl::tcli::*;
 
 use super::Column;
 
 pub fn describe(columns: &[Column], protocol: TProtocolVersion) -> TTableSchema {
+    describe_with(columns, |data_type| entry(data_type, protocol))
+}
+
+/// In the types for which Kyuubi's driver knows a form in Arrow.
+pub fn for_arrow(columns: &[Column], protocol: TProtocolVersion) -> TTableSchema {
+    describe_with(columns, |data_type| match data_type {
+        HiveType::Char(_) | HiveType::Varchar(_) | HiveType::TimestampLocalZone => entry(&HiveType::String, protocol),
+        HiveType::Timestamp => {
+            // The values are already what clocks read in the session's zone, so the client's own rules for that zone,
+            // which may be of another year, have no say.
+            let zone = (ZONE_QUALIFIER.to_owned(), TTypeQualifierValue::StringValue("UTC".into()));
+            TPrimitiveTypeEntry::new(TTypeId::TIMESTAMP_TYPE, TTypeQualifiers::new([zone].into()))
+        }
+        other => entry(other, protocol),
+    })
+}
+
+fn describe_with(columns: &[Column], entry: impl Fn(&HiveType) -> TPrimitiveTypeEntry) -> TTableSchema {
     let columns = columns.iter().zip(1..).map(|(column, position)| {
-        let entry = TTypeEntry::PrimitiveEntry(entry(&column.data_type, protocol));
+        let entry = TTypeEntry::PrimitiveEntry(entry(&column.data_type));
         TColumnDesc::new(column.name.clone(), TTypeDesc::new(vec![entry]), position, None)
     });
     TTableSchema::new(columns.collect())

@@ -23,6 +23,8 @@ use crate::error::{Error, Result};
 const MEMORY_SIZE: u64 = 1 << 20;
 const FILE_SIZE: u64 = 64 << 20;
 const READ_AHEAD: u64 = 32 << 20;
+/// A query that has had to wait goes on only from here, so that it does not queue again for each batch.
+const RESUME_AHEAD: u64 = 24 << 20;
 const MAX_PAGE_SIZE: u64 = 16 << 20;
 /// How long a fetch that has some rows waits for a full page.
 const PAGE_PATIENCE: Duration = Duration::from_secs(2);
@@ -73,12 +75,12 @@ impl Index {
         self.chunks.range(self.chunks.partition_point(|chunk| chunk.first_row + chunk.rows <= self.cursor)..)
     }
 
-    fn is_full(&self) -> bool {
-        self.unread().next().is_some_and(|chunk| self.size - chunk.size_before >= READ_AHEAD)
+    fn unread_size(&self) -> u64 {
+        self.unread().next().map_or(0, |chunk| self.size - chunk.size_before)
     }
 
     fn has_page(&self, rows: usize) -> bool {
-        self.ended || self.rows - self.cursor >= rows || self.is_full()
+        self.ended || self.rows - self.cursor >= rows || self.unread_size() >= RESUME_AHEAD
     }
 }
 
@@ -116,6 +118,10 @@ impl Spool {
         self.index.send_modify(|index| index.ended = true);
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.index.borrow().ended
+    }
+
     pub fn has_more_than_a_page(&self, rows: usize) -> bool {
         self.index.borrow().has_page(rows.saturating_add(1))
     }
@@ -128,8 +134,12 @@ impl Spool {
         self.index.borrow().cursor
     }
 
+    pub fn is_full(&self) -> bool {
+        self.index.borrow().unread_size() >= READ_AHEAD
+    }
+
     pub async fn until_room(&self) {
-        self.until(|index| !index.is_full()).await;
+        self.until(|index| index.unread_size() < RESUME_AHEAD).await;
     }
 
     /// Waits for a row at least, or for the end, since clients take an empty page for the end.

@@ -141,7 +141,7 @@ async fn owners(snapshot: &mut Snapshot, object: &Object) -> Result<Option<Vec<S
         Object::Database(name) => snapshot.database(name).await?.is_some(),
         Object::Table(name) | Object::Column(name, _) => snapshot.table(name).await?.is_some(),
         Object::Resource(name) => snapshot.resource(name).await?.is_some(),
-        Object::Server | Object::Uri(_) | Object::Engine(_) => true,
+        Object::Server | Object::Uri(_) | Object::Engine(_) | Object::ResourceGroup(_) => true,
     };
     Ok(if exists { Some(snapshot.owners(object).await?) } else { None })
 }

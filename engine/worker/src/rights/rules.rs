@@ -7,7 +7,7 @@
 use skep_dialect::load::{self, Input};
 use skep_dialect::{
     Alteration, ColumnAlteration, CreateTable, IfExists, Lifetime, Name, PartitionChange, Show, Statement, access,
-    materialized, resource, warehouse,
+    groups, materialized, resource, warehouse,
 };
 use skep_hive::HiveTable;
 use skep_metastore::resources::Resource;
@@ -51,6 +51,7 @@ impl Run {
             Statement::BulkLoad(statement) => self.for_load(statement)?,
             Statement::Materialized(statement) => self.for_materialized(statement),
             Statement::Resource(statement) => self.for_resource(statement),
+            Statement::Group(statement) => for_groups(statement),
             Statement::Access(statement) => for_access(statement),
 
             Statement::Use(name) => vec![Need::Sight(Object::Database(self.database(name)))],
@@ -304,6 +305,16 @@ impl Run {
         let location = Location::of_uri(text);
         let relocation = self.stored(name).map(|table| Need::Relocation(table, location.clone()));
         [Need::Place(Select, location)].into_iter().chain(relocation).collect()
+    }
+}
+
+fn for_groups(statement: &groups::Statement) -> Vec<Need> {
+    use groups::Statement as On;
+    match statement {
+        On::Create { .. } | On::Alter { .. } | On::Drop { .. } => vec![Need::Admin("manage resource groups")],
+        On::Show(groups::Show::All) => vec![Need::Admin("list all resource groups. SHOW RESOURCE GROUPS lists yours")],
+        // They show only the groups in which the user's work can run.
+        On::Show(groups::Show::Own | groups::Show::One(_)) => Vec::new(),
     }
 }
 

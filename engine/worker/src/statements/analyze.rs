@@ -12,6 +12,7 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 use skep_dialect::{Analysis, HiveType, Name, PartitionSpec, parse_query, quoted_name};
 use skep_functions::convert;
+use skep_governor::inherit_stream;
 use skep_hive::{Change, HiveTable, Home, Part, column_type};
 use skep_metastore::{Column, TableDefinition};
 
@@ -120,7 +121,8 @@ impl Run {
 
     async fn fold<T>(&self, plan: &LogicalPlan, start: T, add: fn(T, RecordBatch) -> T) -> Result<T> {
         let (plan, context) = self.prepare(plan).await?;
-        let folding = execute_stream(plan, context)?.try_fold(start, async |sum, batch| Ok(add(sum, batch)));
+        let folding =
+            inherit_stream(execute_stream(plan, context)?).try_fold(start, async |sum, batch| Ok(add(sum, batch)));
         Ok(self.operation.unless_stopped(folding).await??)
     }
 }

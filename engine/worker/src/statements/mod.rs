@@ -51,17 +51,23 @@ impl Run {
         if writes {
             self.operation.until_polled().await?;
         }
-        let mut outcome = self.execute(statement, false).await;
+        let (mut outcome, mut local) = (self.execute(statement, false).await, None);
         for _ in 1..MAX_TRIES {
             if let Err(Error::Warehouse(skep_warehouse::Error::Conflict(_))) = outcome {
                 self.operation.apply(Event::Withdraw);
             }
-            if !outcome.as_ref().is_err_and(|error| error.is_stale() && self.operation.has_done_nothing()) {
+            let Some(error) = outcome.as_ref().err().filter(|_| self.operation.has_done_nothing()) else { break };
+            if error.is_stale() {
+                self.operation
+                    .log("Starting again, since another statement has replaced files that this one reads".into());
+            } else if let Some(run) = self.without_cluster(error) {
+                local = Some(run);
+            } else if !self.starts_again_for_memory() {
                 break;
             }
-            self.operation.log("Starting again, since another statement has replaced files that this one reads".into());
             self.operation.notices.clear();
-            outcome = self.execute(skep_dialect::parse(&sql)?, true).await;
+            self.operation.profile.clear();
+            outcome = local.as_ref().unwrap_or(self).execute(skep_dialect::parse(&sql)?, true).await;
         }
         if writes {
             self.engine.warehouse.wake();
@@ -71,6 +77,10 @@ impl Run {
 
     async fn execute(&self, statement: Statement, is_retry: bool) -> Result<Outcome> {
         self.authorize(&statement).await?;
+        self.note_work(&statement);
+        if let Statement::BulkLoad(skep_dialect::load::Statement::Submit(..)) = statement {
+            self.check_session_group().await?;
+        }
         match statement {
             Statement::Query(query) => self.query(query).await,
             Statement::Explain { mode, query } => self.explain(mode, query).await,
@@ -78,7 +88,7 @@ impl Run {
             Statement::Load(load) => self.load_data(load).await,
             Statement::Modify(modify) => self.modify(modify, is_retry).await,
             Statement::Use(name) => self.use_database(&name).await,
-            Statement::Set { key, value } => self.set(&key, value),
+            Statement::Set { key, value } => self.set(&key, value).await,
             Statement::ShowSettings { key, with_defaults } => self.list(self.settings(key, with_defaults)).await,
             Statement::Reset(key) => Ok(self.reset(key)),
             Statement::CreateDatabase { name, if_not_exists, notes } => {
@@ -94,6 +104,7 @@ impl Run {
             Statement::Materialized(statement) => self.materialized_statement(statement).await,
             Statement::Access(statement) => self.access_statement(statement).await,
             Statement::Resource(statement) => self.resource_statement(statement).await,
+            Statement::Group(statement) => self.group_statement(statement).await,
             Statement::Alter { name, change } => match self.warehouse_table(&name).await? {
                 Some(_) => self.alter_tablets(&name, change).await,
                 None => self.alter(&name, change).await,

@@ -1,19 +1,22 @@
 //! Queries and EXPLAIN.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use datafusion::execution::SessionState;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
-use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt};
+use skep_cluster::Stages;
 use skep_dialect::{ExplainMode, Planned, Query};
 use skep_functions::Zone;
+use skep_governor::inherit_stream;
 
 use crate::error::Result;
 use crate::operation::Outcome;
 use crate::result::{Column, Listing};
 use crate::run::Run;
-use crate::watched::watch;
 
 impl Run {
     pub(super) async fn query(&self, query: Query) -> Result<Outcome> {
@@ -22,7 +25,7 @@ impl Run {
         let (plan, context) = self.prepare(&planned.plan).await?;
         let columns = planned.columns.into_iter().map(|(name, data_type)| Column { name, data_type }).collect();
         let zone = self.zone()?;
-        let mut batches = execute_stream(plan, context)?.map(|batch| localize(&batch?, zone)).fuse();
+        let mut batches = inherit_stream(execute_stream(plan, context)?).map(|batch| localize(&batch?, zone)).fuse();
         // Until there is a result, a query whose files were replaced can start again.
         let first = self.operation.unless_stopped(batches.try_next()).await??;
         self.deliver(columns, futures::stream::iter(first.map(Ok)).chain(batches), Some(place)).await
@@ -37,6 +40,10 @@ impl Run {
 
         let (mut text, is_veiled) = (String::new(), self.operation.notices.is_veiled());
         let shown = |plan: &dyn Display| if is_veiled { bare_steps(&plan.to_string()) } else { plan.to_string() };
+        let placement = self.place(&state, &plan, &physical).await?;
+        if let Some(placement) = &placement {
+            text += &format!("{placement}\n\n");
+        }
         if !views.is_empty() {
             text += &format!("== Materialized Views ==\n{}\n\n", views.join("\n"));
         }
@@ -44,20 +51,32 @@ impl Run {
             text += &format!("== Parsed Logical Plan ==\n{}\n\n", shown(&plan.display_indent()));
             text += &format!("== Optimized Logical Plan ==\n{}\n\n", shown(&optimized.display_indent()));
         }
-        if mode == ExplainMode::Analyze {
-            let watched = watch(physical, &self.operation.meter, &self.operation.stop)?;
-            let rows = execute_stream(watched.clone(), state.task_ctx())?;
-            self.operation.unless_stopped(rows.try_for_each(async |_| Ok(()))).await??;
-            text += &format!(
-                "== Physical Plan ==\n{}",
-                shown(&DisplayableExecutionPlan::with_metrics(&*watched).indent(false))
-            );
-        } else {
-            text +=
-                &format!("== Physical Plan ==\n{}", shown(&DisplayableExecutionPlan::new(&*physical).indent(false)));
-        }
+        let steps = match (mode, placement.and_then(|placement| placement.stages)) {
+            (ExplainMode::Analyze, stages) => self.analysis(stages, physical, &state).await?,
+            (_, Some(stages)) => stages.to_string(),
+            (_, None) => DisplayableExecutionPlan::new(&*physical).indent(false).to_string(),
+        };
+        text += &format!("== Physical Plan ==\n{}", shown(&steps));
         let lines = text.lines().filter(|line| !line.trim_start().starts_with("WatchedExec"));
         self.list(Listing::of_lines("Explain", lines)).await
+    }
+
+    /// Runs a plan, and gives its steps with their metrics.
+    async fn analysis(
+        &self,
+        stages: Option<Stages>,
+        local: Arc<dyn ExecutionPlan>,
+        state: &SessionState,
+    ) -> Result<String> {
+        if let Some(stages) = stages
+            && let Some(job) = self.submit(stages, drop).await?
+        {
+            return Ok(job.analysis());
+        }
+        let watched = self.runnable(local)?;
+        let rows = inherit_stream(execute_stream(watched.clone(), self.task_context(state))?);
+        self.operation.unless_stopped(rows.try_for_each(async |_| Ok(()))).await??;
+        Ok(DisplayableExecutionPlan::with_metrics(&*watched).indent(false).to_string())
     }
 }
 

@@ -4,19 +4,29 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use skep_functions::Zone;
-use skep_idl::VARIABLE_PREFIX;
 use skep_idl::link::{Entry, SessionChange};
-use skep_idl::settings::{FIXED, FLAGS, HIVE_TIME_ZONE, TIME_ZONE, VIEW_REWRITE, canonical, defaults, value_of};
+use skep_idl::settings::{
+    EXECUTION, FIXED, FLAGS, HIVE_TIME_ZONE, RESOURCE_GROUP, TIME_ZONE, VIEW_REWRITE, canonical, defaults, value_of,
+};
+use skep_idl::{VARIABLE_PREFIX, result_format};
 
 use crate::error::{Error, Result};
+use crate::groups::group_name;
 use crate::operation::Outcome;
 use crate::result::Listing;
 use crate::run::Run;
 
 impl Run {
-    pub(super) fn set(&self, key: &str, value: String) -> Result<Outcome> {
+    pub(super) async fn set(&self, key: &str, value: String) -> Result<Outcome> {
         let key = canonical(key);
-        check(key, &value)?;
+        let value = match key {
+            RESOURCE_GROUP => match group_name(&value) {
+                Some(name) => self.check_group(&name).await.map(|()| name)?,
+                None => String::new(),
+            },
+            EXECUTION => parse_execution(&value)?,
+            _ => check(key, &value).map(|()| value)?,
+        };
         Ok(SessionChange::Setting(Entry { key: key.to_owned(), value: Some(value) }).into())
     }
 
@@ -63,7 +73,7 @@ impl Run {
         parse_flag(key, self.setting(key).unwrap_or_default())
     }
 
-    pub(super) fn setting(&self, key: &str) -> Option<&str> {
+    pub fn setting(&self, key: &str) -> Option<&str> {
         value_of(&self.context.session.settings, key)
     }
 }
@@ -84,6 +94,14 @@ fn parse_flag(key: &str, value: &str) -> Result<bool> {
     }
 }
 
+fn parse_execution(value: &str) -> Result<String> {
+    let place = value.trim_matches(['\'', '"']).to_lowercase();
+    if ["local", "cluster", "auto"].contains(&place.as_str()) {
+        return Ok(place);
+    }
+    Err(Error::Invalid(format!("{EXECUTION} must be local, cluster or auto, not '{value:.100}'")))
+}
+
 fn check(key: &str, value: &str) -> Result<()> {
     match FIXED.iter().find(|(name, _)| *name == key) {
         Some((_, allowed)) if !allowed.eq_ignore_ascii_case(value) => {
@@ -91,6 +109,7 @@ fn check(key: &str, value: &str) -> Result<()> {
         }
         _ if key == TIME_ZONE => parse_zone(value).map(drop),
         _ if FLAGS.contains(&key) => parse_flag(key, value).map(drop),
+        _ if result_format::KEYS.contains(&key) => result_format::is_on(key, value).map(drop).map_err(Error::Invalid),
         _ => Ok(()),
     }
 }

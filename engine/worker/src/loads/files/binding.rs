@@ -26,9 +26,6 @@ struct Listed<'a> {
     target: Option<&'a HiveType>,
 }
 
-/// The columns that the files give, and for each file where their values are.
-type Bound = (Vec<(String, DataType)>, Vec<Vec<Supply>>);
-
 impl<'a> Listing<'a> {
     pub fn new(files: &'a Files, target: &'a [(String, HiveType)]) -> Result<Self> {
         let is_among = |names: &[String], name: &str| names.iter().any(|other| is_same(other, name));
@@ -61,30 +58,34 @@ impl<'a> Listing<'a> {
         self.columns.iter().map(|it| Column { name: it.name.into(), content: content(it.target) }).collect()
     }
 
-    pub fn bind(&self, sources: &[Source]) -> Result<Bound> {
+    /// The columns that the files give, each in a type that suits them all.
+    pub fn columns(&self, sources: &[Source]) -> Result<Vec<(String, DataType)>> {
         let positions: Vec<_> = sources.iter().map(|source| self.positions(source)).try_collect()?;
-        let files = sources.iter().map(Source::file).collect_vec();
-        let (mut columns, mut supplies) = (Vec::new(), sources.iter().map(|_| Vec::new()).collect_vec());
+        let (files, mut columns) = (sources.iter().map(Source::file).collect_vec(), Vec::new());
         for (index, column) in self.columns.iter().enumerate() {
-            let stored = files.iter().zip(&positions).map(|(file, positions)| {
-                positions[index].map(|position| (position, file.columns()[position].data_type()))
+            let found = files.iter().zip(&positions).zip(sources).filter_map(|((file, positions), source)| {
+                Some((file.columns()[positions[index]?].data_type(), &*source.found.path))
             });
-            let stored = stored.collect_vec();
-            if !self.is_declared && !stored.is_empty() && stored.iter().all(Option::is_none) {
-                continue;
+            if self.is_declared || sources.is_empty() || found.clone().next().is_some() {
+                columns.push((column.name.to_owned(), in_query(&column.type_among(found)?)));
             }
-            let found = stored.iter().zip(sources).filter_map(|(stored, source)| Some(((*stored)?.1, &*source.path)));
-            let common = in_query(&column.type_among(found)?);
-            for (supplies, stored) in supplies.iter_mut().zip(stored) {
-                supplies.push(match stored {
-                    Some((position, stored)) if is_readable(stored, &common) => Supply::Field(position, common.clone()),
-                    Some((position, stored)) => Supply::Field(position, in_query(stored)),
-                    None => Supply::Constant(ScalarValue::try_new_null(&common)?),
-                });
-            }
-            columns.push((column.name.to_owned(), common));
         }
-        Ok((columns, supplies))
+        Ok(columns)
+    }
+
+    /// Where one file has its values for those columns, with which `all` begins.
+    pub fn supplies(&self, source: &Source, all: &Fields) -> Result<Vec<Supply>> {
+        let (file, mut all, mut supplies) = (source.file(), all.iter().peekable(), Vec::new());
+        for (column, position) in self.columns.iter().zip(self.positions(source)?) {
+            let Some(field) = all.next_if(|field| field.name() == column.name) else { continue };
+            let common = field.data_type();
+            supplies.push(match position.map(|position| (position, file.columns()[position].data_type())) {
+                Some((position, stored)) if is_readable(stored, common) => Supply::Field(position, common.clone()),
+                Some((position, stored)) => Supply::Field(position, in_query(stored)),
+                None => Supply::Constant(ScalarValue::try_new_null(common)?),
+            });
+        }
+        Ok(supplies)
     }
 
     /// For each column, its position among a file's fields. `None` is NULL.
@@ -94,12 +95,12 @@ impl<'a> Listing<'a> {
         let by_name = self.columns.iter().map(|column| Some(fields.find(&column.name.to_lowercase())?.0)).collect_vec();
         let has_placeholders = fields.iter().enumerate().all(|(at, field)| *field.name() == format!("_col{at}"));
         let positions = if has_placeholders && by_name.iter().all(Option::is_none) {
-            self.by_position(fields.len(), &source.path)?
+            self.by_position(fields.len(), &source.found.path)?
         } else {
-            self.check_found(&by_name, &fields, &source.path).map(|()| by_name)?
+            self.check_found(&by_name, &fields, &source.found.path).map(|()| by_name)?
         };
         if positions.iter().all(Option::is_none) {
-            let (path, names) = (&source.path, names_of(&fields));
+            let (path, names) = (&source.found.path, names_of(&fields));
             return Err(Error::Invalid(format!("{path} has none of the table's columns. List its fields: {names}")));
         }
         positions.iter().flatten().try_for_each(|position| file.check_column(*position))?;

@@ -1,27 +1,34 @@
 //! Opens each file in its format.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::datasource::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::object_store::{ObjectMeta, ObjectStore};
 use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
 use skep_dialect::load::{Files, Format};
 use skep_formats::Origin;
 use skep_formats::load::{ColumnarFile, Csv, CsvFile, CsvOptions, LoadFile};
 use skep_functions::Zone;
-use skep_store::Match;
 
 use super::binding::Listing;
 use crate::error::{Error, Result};
 
 const FOOTERS_AT_ONCE: usize = 16;
 
-pub struct Source {
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Found {
     /// Its place among all the files that matched.
     pub number: i32,
     pub path: String,
-    pub size: u64,
+    pub store_url: String,
+    #[serde(with = "crate::loads::forms::object")]
+    pub object: ObjectMeta,
+}
+
+pub struct Source {
+    pub found: Found,
     pub reader: Reader,
 }
 
@@ -41,7 +48,7 @@ impl Source {
 
 /// It leaves out Parquet and ORC files with no rows, which Hive writes with no columns or no bytes.
 pub async fn open(
-    found: BTreeMap<String, Match>,
+    found: Vec<(Found, Arc<dyn ObjectStore>)>,
     files: &Files,
     listing: &Listing<'_>,
     zone: Zone,
@@ -49,23 +56,23 @@ pub async fn open(
     // Footers from a load's own endpoint must not get into the cache that queries trust.
     let runtime = &Arc::new(RuntimeEnv::default());
     let csv = &Arc::new(Csv::new(&csv_options(files), listing.csv_columns())?);
-    let open = async |(number, (path, Match { place, object })): (i32, (String, Match))| {
-        let (url, store) = place.store();
-        let origin = Origin { store, url: ObjectStoreUrl::parse(url)?, runtime: Arc::clone(runtime) };
-        let (size, format) = (object.size, files.format.unwrap_or_else(|| format_of(&path)));
-        check_options(files, format, &path)?;
+    let open = async |(found, store): (Found, Arc<dyn ObjectStore>)| {
+        let Found { path, store_url, object, .. } = &found;
+        let origin = Origin { store, url: ObjectStoreUrl::parse(store_url)?, runtime: Arc::clone(runtime) };
+        let format = files.format.unwrap_or_else(|| format_of(path));
+        check_options(files, format, path)?;
         let file = match format {
             Format::Csv => {
-                let file = CsvFile::new(Arc::clone(csv), &origin, &object, &path)?;
-                return Ok(Some(Source { number, path, size, reader: Reader::Csv(Arc::new(file)) }));
+                let file = CsvFile::new(Arc::clone(csv), &origin, object, path)?;
+                return Ok(Some(Source { found, reader: Reader::Csv(Arc::new(file)) }));
             }
-            _ if size == 0 => return Ok(None),
-            Format::Parquet => ColumnarFile::parquet(origin, object, zone).await?,
-            Format::Orc => ColumnarFile::orc(origin, object, zone).await?,
+            _ if object.size == 0 => return Ok(None),
+            Format::Parquet => ColumnarFile::parquet(origin, object.clone(), zone).await?,
+            Format::Orc => ColumnarFile::orc(origin, object.clone(), zone).await?,
         };
-        Result::Ok((!file.is_empty()).then(|| Source { number, path, size, reader: Reader::Columnar(Arc::new(file)) }))
+        Result::Ok((!file.is_empty()).then(|| Source { found, reader: Reader::Columnar(Arc::new(file)) }))
     };
-    let all: Vec<_> = (0..).zip(found).map(open).collect();
+    let all: Vec<_> = found.into_iter().map(open).collect();
     let sources: Vec<_> = stream::iter(all).buffered(FOOTERS_AT_ONCE).try_collect().await?;
     Ok(sources.into_iter().flatten().collect())
 }

@@ -9,10 +9,12 @@ use datafusion::common::ScalarValue;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use skep_idl::tcli::{TColumn, TFetchResultsResp};
+use skep_idl::link::ArrowFormat;
+use skep_idl::tcli::{TBinaryColumn, TColumn, TFetchResultsResp, TRowSet};
 use skep_idl::{Cell, decode, encode};
 
 use super::*;
+use crate::result::schema;
 
 const ROWS: usize = 40;
 
@@ -91,6 +93,7 @@ proptest! {
         version in 0..=10,
         first_row in 0..1_usize << 40,
         has_more: bool,
+        timestamp_as_string in any::<Option<bool>>(),
     ) {
         let columns: Vec<_> = table.iter().map(|(t, _)| Column { name: String::new(), data_type: t.clone() }).collect();
         let whole = RecordBatch::try_from_iter(table.iter().map(|(t, cases)| ("", to_array(t, cases)))).unwrap();
@@ -99,7 +102,10 @@ proptest! {
         let by_column = version >= 5;
 
         let page = Page { columns: &columns, batches: &batches, first_row, has_more };
-        let bytes = page.encode(TProtocolVersion(version)).unwrap();
+        let protocol = TProtocolVersion(version);
+        let format = timestamp_as_string.filter(|_| by_column).map(ArrowFormat::new);
+        let arrow = format.map(|format| ArrowPages::new(&schema::for_arrow(&columns, protocol), &format).unwrap());
+        let bytes = arrow.as_ref().map_or_else(|| page.encode(protocol), |arrow| page.encode_as_arrow(arrow)).unwrap();
         let reply: TFetchResultsResp = decode(&bytes).unwrap();
 
         prop_assert_eq!(&encode(&reply)[..], &bytes[..]);
@@ -107,14 +113,35 @@ proptest! {
         prop_assert_eq!(reply.has_more_rows, Some(has_more));
         let page = reply.results.unwrap();
         prop_assert_eq!(page.start_row_offset, first_row as i64);
-        prop_assert_eq!(page.columns.as_ref().map(Vec::len), by_column.then_some(columns.len()));
+        let width = if arrow.is_some() { 1 } else { columns.len() };
+        prop_assert_eq!(page.columns.as_ref().map(Vec::len), by_column.then_some(width));
         let expected = |row: usize| table.iter().map(move |(_, cases)| match &cases[row].1 {
             Cell::Binary(bytes) if !by_column => Cell::Text(String::from_utf8_lossy(bytes).into()),
             cell => cell.clone(),
         });
         let expected: Vec<Vec<_>> = (cuts[0]..cuts[cuts.len() - 1]).map(|row| expected(row).collect()).collect();
-        prop_assert_eq!(page.into_cells(), expected);
+        let cells = match arrow {
+            Some(arrow) => arrow.read(page).unwrap(),
+            None => page.into_cells(),
+        };
+        prop_assert_eq!(cells, expected);
     }
+}
+
+#[test]
+fn a_damaged_arrow_page_is_an_error() {
+    let values = Arc::new(arrow::array::StringArray::from(vec![Some("wax"), None]));
+    let batches = [RecordBatch::try_from_iter([("", values as ArrayRef)]).unwrap()];
+    let columns = [Column { name: String::new(), data_type: HiveType::String }];
+    let arrow = ArrowPages::new(&schema::for_arrow(&columns, TProtocolVersion(9)), &ArrowFormat::new(false)).unwrap();
+    let message = arrow.write(&columns, &batches).unwrap();
+    let read = |bytes: &[u8]| {
+        let column = TColumn::BinaryVal(TBinaryColumn::new(vec![bytes.to_vec()], Vec::new()));
+        arrow.read(TRowSet::new(0, Vec::new(), vec![column], None, None))
+    };
+
+    assert_eq!(read(&message).unwrap(), [[Cell::Text("wax".into())], [Cell::Null]]);
+    assert!((0..message.len()).all(|length| read(&message[..length]).is_err()));
 }
 
 #[test]

@@ -7,6 +7,7 @@ use skep_metastore::{Snapshot, TableName};
 
 use crate::catalog::{Key, catalog_of, information_schema};
 use crate::error::{Error, Result};
+use crate::groups::no_such_group;
 use crate::run::Run;
 use crate::statements::columns::no_such_column;
 
@@ -23,6 +24,7 @@ impl Run {
             Target::Uri(text) => Object::Uri(self.engine.storage.stores.spelling(text)?),
             Target::Resource(name) => Object::Resource(name.clone()),
             Target::Engine(name) => Object::Engine(name.clone()),
+            Target::ResourceGroup(name) => Object::ResourceGroup(name.clone()),
         })
     }
 
@@ -69,6 +71,9 @@ impl Run {
                 })
             }
             Object::Resource(name) => snapshot.resource(name).await?.map(drop).ok_or_else(|| no_such_resource(name)),
+            Object::ResourceGroup(name) => {
+                snapshot.groups().await?.named(name).map(drop).ok_or_else(|| no_such_group(name))
+            }
             // Only the gateway knows the engines, and a place may be made later.
             Object::Server | Object::Uri(_) | Object::Engine(_) => Ok(()),
         }
@@ -108,7 +113,7 @@ fn database_of(object: &Object) -> Option<&str> {
         Object::Database(database)
         | Object::Table(TableName { database, .. })
         | Object::Column(TableName { database, .. }, _) => Some(database),
-        Object::Server | Object::Uri(_) | Object::Resource(_) | Object::Engine(_) => None,
+        Object::Server | Object::Uri(_) | Object::Resource(_) | Object::Engine(_) | Object::ResourceGroup(_) => None,
     }
 }
 

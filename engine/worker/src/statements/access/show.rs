@@ -95,6 +95,7 @@ fn grant_row(Grant { object, principal, privilege, grantor, has_option, granted 
         Object::Column(name, column) => (name.database.clone(), &*name.table, &**column),
         Object::Resource(name) => (format!("resource:{name}"), "", ""),
         Object::Engine(name) => (format!("engine:{name}"), "", ""),
+        Object::ResourceGroup(name) => (format!("resource_group:{name}"), "", ""),
     };
     let mut cells =
         row([&database, table, "", column, principal.name(), &principal.kind().to_uppercase(), privilege.name()]);

@@ -108,7 +108,7 @@ impl Run {
                 self.snapshot().await?.check_label(&table.table().name.database, label).await?;
             }
             let is_append = matches!((&options.mode, &destination), (Mode::Append, Destination::Existing));
-            let write = Arc::new(Write::new(&table, lease, options)?);
+            let write = Arc::new(Write::new(&table, lease, options, self.memory())?);
             appends.extend(is_append.then(|| Arc::clone(&write)));
             let stage = |stream| {
                 let write = Arc::clone(&write);
