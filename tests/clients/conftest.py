@@ -19,32 +19,12 @@ from peers.server import HOST
 pytest.register_assert_rewrite("protocol.client", "protocol.wire")
 
 from protocol.client import Session  # noqa: E402
+from protocol.columns import EVERY_TYPE  # noqa: E402
 from protocol.waiting import PATIENCE  # noqa: E402
 from protocol.wire import Bare  # noqa: E402
 
 # A shell's background job ignores SIGINT, and so would the clients that tests send Ctrl-C.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-
-# Each column's name, type and value.
-EVERY_TYPE = [
-    ("a_boolean", "BOOLEAN", "true"),
-    ("a_tinyint", "TINYINT", "-128"),
-    ("a_smallint", "SMALLINT", "-32768"),
-    ("an_int", "INT", "2147483647"),
-    ("a_bigint", "BIGINT", "9223372036854775807"),
-    ("a_float", "FLOAT", "0.1"),
-    ("a_double", "DOUBLE", "-2.5E100"),
-    ("a_decimal", "DECIMAL(30,4)", "12345678901234567890123456.7891"),
-    ("a_string", "STRING", "'žluť 🐝'"),
-    ("a_varchar", "VARCHAR(10)", "'comb'"),
-    ("a_char", "CHAR(3)", "'wax'"),
-    ("a_binary", "BINARY", "X'00FF80'"),
-    ("a_date", "DATE", "DATE '2024-02-29'"),
-    ("a_timestamp", "TIMESTAMP", "TIMESTAMP '2024-02-29 03:04:05.123456'"),
-    ("an_array", "ARRAY<INT>", "array(1, NULL)"),
-    ("a_map", "MAP<STRING,INT>", "map('a', 1)"),
-    ("a_struct", "STRUCT<n:INT,s:STRING>", "named_struct('n', 1, 's', 'x')"),
-]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -152,6 +132,12 @@ def late_failure_query():
         "SELECT CASE WHEN id < 19999 THEN id ELSE raise_error('stung') END, repeat('x', 4000) "
         "FROM range(20000)"
     )
+
+
+@pytest.fixture(scope="session")
+def distant_failure_query():
+    """The same, but it cannot fail until several pages have been read, in any order of batches."""
+    return "SELECT if(id < 99999, id, raise_error('stung')), repeat('x', 1000) FROM range(100000)"
 
 
 @pytest.fixture(scope="module")

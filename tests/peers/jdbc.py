@@ -1,27 +1,35 @@
-"""Drives a real hive-jdbc in a JVM that stays up. The other half is `SqlRunner.java`."""
+"""Drives a real JDBC driver in a JVM that stays up. The other half is `SqlRunner.java`."""
 
 import itertools
 import json
 import subprocess
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from peers import hive
+from peers import hive, kyuubi
 
 USER = "tester"
 _RUNNER = Path(__file__).parents[1] / "clients/jdbc/SqlRunner.java"
 
 
-@contextmanager
-def client(version: str, *, timeout: float = 300) -> Iterator["Client"]:
+def client(version: str, *, timeout: float = 300) -> AbstractContextManager["Client"]:
     """Runs a JVM with that hive-jdbc until the block ends, or until a call outlasts `timeout`."""
-    command = hive.java_command(version, str(_RUNNER))
+    return _client(hive.java_command(version, str(_RUNNER)), timeout)
+
+
+def kyuubi_client(*, timeout: float = 300) -> AbstractContextManager["Client"]:
+    """The same with Kyuubi's driver."""
+    return _client(kyuubi.java_command(str(_RUNNER)), timeout)
+
+
+@contextmanager
+def _client(command: list[str], timeout: float) -> Iterator["Client"]:
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, encoding="utf-8") as process:
         try:
@@ -38,6 +46,10 @@ class Client:
         self._timeout = timeout
         self._connection_ids = itertools.count()
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     @contextmanager
     def connect(self, url: str, user: str = USER, password: str = "") -> Iterator["Connection"]:
         """Opens a session until the block ends."""
@@ -51,6 +63,13 @@ class Client:
     def time_sessions(self, url: str, sql: str, repeats: int) -> list[float]:
         """The seconds taken by each round of connecting, reading `sql`'s result and closing."""
         return list(self.call("time-sessions", url, USER, sql, repeats))
+
+    def look_up(
+        self, connections: Sequence["Connection"], prefix: str, keys: int, seconds: float
+    ) -> "Lookups":
+        """For `seconds`, all connections at once run `prefix` and a random key from 1 to `keys`."""
+        ids = ",".join(str(connection.id) for connection in connections)
+        return Lookups(**self.call("look-up", ids, prefix, keys, seconds))
 
     def call(self, *words: object) -> Any:
         """Sends one of `SqlRunner`'s commands and returns its reply."""
@@ -87,6 +106,10 @@ class Connection:
     def drain(self, sql: str) -> int:
         """Reads a result of any size, keeps nothing, and returns its number of rows."""
         return int(self.client.call("drain", self.id, sql))
+
+    def total(self, sql: str) -> "Totals":
+        """Reads a result of any size that has no NULL, and keeps only each column's total."""
+        return Totals(**self.client.call("total", self.id, sql))
 
     def time_queries(self, sql: str, repeats: int) -> list[float]:
         """The seconds taken by each round of running `sql` and reading its result."""
@@ -140,6 +163,24 @@ class Result:
     columns: list[str]
     types: list[str]
     rows: list[list[object]]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Totals:
+    """A decimal counts in hundredths, a date in days since 1970, and a string as its length plus
+    the code of its first character."""
+
+    rows: int
+    columns: list[int]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Lookups:
+    """Each key with the rows that it gave, and the time until the last had come."""
+
+    answers: list[tuple[int, list[list[object]]]]
     seconds: float
 
 

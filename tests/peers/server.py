@@ -4,8 +4,8 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +32,9 @@ class Server:
         """The server's direct children that are still alive."""
         children = psutil.Process(self.process.pid).children()
         return [child for child in children if _is_alive(child)]
+
+
+Serve = Callable[[], AbstractContextManager[Server]]
 
 
 class StartError(Exception):

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,18 +25,28 @@ def serve(
     data_dir: Path | None = None,
     port: int = 0,
     settings: Mapping[str, object] | None = None,
+    demo: bool = False,
 ) -> Iterator[Server]:
     """Runs Skep until the block ends; by default on a free port and a fresh data folder."""
     with tempfile.TemporaryDirectory(prefix="skep-") as folder:
         log = Path(folder, "skep.log")
         data_dir = (data_dir or Path(folder, "data")).absolute()
         command = [str(binary.absolute()), "serve", "--data-dir", str(data_dir)]
-        command += ["--port", str(port)]
+        command += ["--port", str(port), *["--demo"] * demo]
         for key, value in {**metastore(data_dir), **(settings or {})}.items():
             command += ["--set", f"{key}={value}"]
-        # SIGTERM would wait for whatever a test has left running.
-        with spawn(command, log, pipe_stdout=True, stop=signal.SIGINT) as process:
-            yield Server(process, _announced_port(process, log), log)
+        with run(command, log) as server:
+            yield server
+
+
+@contextmanager
+def run(
+    command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
+) -> Iterator[Server]:
+    """Runs a whole command line of `skep serve`, in its log's folder, until the block ends."""
+    # SIGTERM would wait for whatever a test has left running.
+    with spawn(command, log, pipe_stdout=True, env=env, stop=signal.SIGINT) as process:
+        yield Server(process, _announced_port(process, log), log)
 
 
 def metastore(data_dir: Path) -> dict[str, str]:

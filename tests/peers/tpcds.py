@@ -7,7 +7,8 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from peers.answers import Rows
+from peers import references
+from peers.answers import Rows, difference
 from peers.cache import CACHE
 from peers.duck import connect
 
@@ -28,21 +29,30 @@ class Dataset:
         ]
 
     @cached_property
-    def _queries(self) -> dict[int, str]:
+    def duckdb_queries(self) -> dict[int, str]:
         with connect("tpcds") as database:
             return dict(database.execute("SELECT query_nr, query FROM tpcds_queries()").fetchall())
 
     def query(self, number: int) -> str:
         """In Hive's spelling, where double quotes make a string and not a name."""
-        return re.sub(r'"([^"]*)"', r"`\1`", self._queries[number]).strip().removesuffix(";")
+        return re.sub(r'"([^"]*)"', r"`\1`", self.duckdb_queries[number]).strip().removesuffix(";")
 
     def answer(self, number: int) -> Rows:
         """DuckDB's answer over these same files, with NULL sorted as Spark sorts it."""
-        with connect() as database:
-            database.execute("SET default_null_order = 'nulls_first_on_asc_last_on_desc'")
-            for table in self.folder.iterdir():
-                database.read_parquet(f"{table}/*.parquet").create_view(table.name)
-            return database.execute(self._queries[number]).fetchall()
+        return references.answer(self.folder, self.duckdb_queries[number])
+
+    @cached_property
+    def queries(self) -> dict[int, str]:
+        return {number: self.query(number) for number in QUERY_NUMBERS}
+
+    @cached_property
+    def answers(self) -> dict[int, Rows]:
+        return {number: self.answer(number) for number in QUERY_NUMBERS}
+
+    def check(self, number: int, rows: Rows) -> None:
+        """Raises AssertionError unless `rows` answer that query."""
+        if problem := difference(rows, self.answers[number]):
+            raise AssertionError(f"TPC-DS query {number}: {problem}")
 
 
 def dataset(scale: float) -> Dataset:

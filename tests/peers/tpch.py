@@ -7,6 +7,7 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
+from peers import references
 from peers.answers import Rows, difference
 from peers.cache import CACHE, SCRIPTS, installed
 from peers.duck import connect
@@ -57,10 +58,7 @@ class Dataset:
     @cached_property
     def answers(self) -> dict[int, Rows]:
         """DuckDB's answer to each query over these same files."""
-        with connect() as database:
-            for table in TABLES:
-                database.read_parquet(f"{self.folder / table}/*.parquet").create_view(table)
-            return {n: database.execute(sql).fetchall() for n, sql in self.queries.items()}
+        return {n: references.answer(self.folder, sql) for n, sql in self.queries.items()}
 
     def check(self, number: int, rows: Rows) -> None:
         """Raises AssertionError unless `rows` answer that query."""
