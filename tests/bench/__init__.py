@@ -1,1 +1,1 @@
-"""Skep and Spark Thrift Server side by side. Run it with `tests/bench/run`."""
+"""Skep beside Spark Thrift Server, HiveServer2 and DuckDB. Run it with `tests/bench/run`."""

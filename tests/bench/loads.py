@@ -10,13 +10,12 @@ import duckdb
 
 from bench import memory
 from bench.figures import Load
-from bench.options import Options
+from bench.options import LARGE_FACTOR, Options
 from peers import jdbc, skep, tpch
 
 # The files are sorted by the first, so only the second calls for real sorting.
 ORDERS = ["l_orderkey", "l_shipdate, l_orderkey"]
 ROUNDS = 3
-LARGE_FACTOR = 10
 MEMORY_LIMIT = "1GB"
 CHECK = (
     "SELECT CAST(count(*) AS STRING), CAST(sum(l_orderkey) AS STRING), "

@@ -1,161 +1,218 @@
-"""Writes the figures, and what they were measured on, as Markdown."""
+"""Writes the figures as Markdown: the targets first, and then the detail."""
 
-import os
-import platform
-import re
-import subprocess
-from collections.abc import Iterator
-from importlib.metadata import version
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 
-import psutil
-
-from bench.figures import Figures, Load, WarehouseFigures
+from bench import conditions
+from bench.figures import Comparison, Figures, Limited, Load, Suite
+from bench.markdown import ABSENT, Row, duration, factor, rate, ratio, size, table
 from bench.memory import Memory
-from bench.options import Options
-from peers.spark import TUNING
+from bench.options import FETCH_CLIENTS, LARGE_FACTOR
+from bench.results import Results
+from bench.targets import Target, targets
 
-Row = list[str]
-ABSENT = "-"
+NAMES = {"skep": "Skep", "spark": "Spark", "hive": "HiveServer2", "duckdb": "DuckDB"}
+LATENCIES = {
+    "start": "process start to first answer",
+    "select": "`SELECT 1`",
+    "connect": "connect, query, close",
+}
+LOOKUPS = {"lookups": "lookups on Parquet", "lookups-key": "lookups in a PRIMARY KEY table"}
+FETCH_HEADER = ["Rows", "Time", "Rows a second", "Server's CPU", "Client's CPU", "Server to client"]
 LOAD_HEADER = ["Load of `lineitem`", "DuckDB", "Skep", "Skep's time", "Job worker's peak memory"]
+LIMITED_HEADER = ["Skep, no limit", "Skep", "Slowdown", "DuckDB", "Worker's peak memory"]
+
+Servers = Mapping[str, Figures]
 
 
-def render(spark: Figures, skep: Figures, options: Options, binary: Path | None) -> str:
-    header = ["Spark Thrift Server", "Skep", "Ratio"]
+def render(results: Results) -> str:
+    servers = {name: results.figures(server) for server, name in NAMES.items()}
+    skep, spark, labels = servers["Skep"], servers["Spark"], suite_labels(results.scale)
     sections = [
-        table(["Time", *header], list(time_rows(spark, skep, options))),
-        table(["Resident memory", *header, "Skep's workers"], memory_rows(spark, skep, options)),
-        table(["TPC-H, first run", *header], query_rows(spark.tpch_first, skep.tpch_first)),
-        table(["TPC-H, warm", *header], query_rows(spark.tpch_warm, skep.tpch_warm)),
-        *(warehouse_tables(skep.warehouse, options) if skep.warehouse else []),
+        table(
+            ["Work", "Peer", "Skep", "Ratio", "Target", "Met"], [*map(target_row, targets(results))]
+        ),
+        "\n".join(f"- {line}" for line in problems(servers, labels)),
+        table(
+            [
+                "First and warm",
+                *(f"{name}, {run}" for name in servers for run in ("first", "warm")),
+            ],
+            list(first_and_warm_rows(servers, labels)),
+            drop_empty_columns=True,
+        ),
+        table(["Fetch of `lineitem`", *FETCH_HEADER], list(fetch_rows(servers))),
+        table(["Time", "Skep"], [[label, duration(time)] for label, time in skep.times.items()]),
+        table(
+            ["Resident memory", "Spark", "Skep", "Ratio", "Skep's workers"],
+            memory_rows(spark, skep, labels),
+        ),
+        *warehouse_tables(servers, labels),
         table(LOAD_HEADER, [load_row(load) for load in skep.loads]),
-        "\n".join(f"- {line}" for line in conditions(options, binary)),
+        table(["Under a limit", *LIMITED_HEADER], [*map(limited_row, skep.limited)]),
+        *(limited_queries(suite) for suite in skep.limited if len(suite.seconds) > 1),
+        table(["Short query", "Idle", "Saturated", "Slowdown"], [*map(slowdown, skep.isolation)]),
+        table(
+            ["Weights", "Processor time"],
+            [[f"{weight} to 1", f"{share:.2f} to 1"] for weight, share in skep.shares.items()],
+        ),
+        table(
+            ["An executor is", "The scheduler logs its loss after"],
+            [[fate, duration(seconds)] for fate, seconds in skep.recovery.items()],
+        ),
+        *(by_query(label, suites_of(servers, row)) for row, label in labels.items()),
+        conditions.render(results),
     ]
     return "\n\n".join(filter(None, sections))
 
 
-def warehouse_tables(figures: WarehouseFigures, options: Options) -> list[str]:
-    suite = f"TPC-H scale {options.scale:g}"
-    rows = [
-        time_row(f"{suite}, load and compact", None, figures.tpch_load),
-        time_row(f"{suite}, first run", total(figures.files_first), total(figures.tpch_first)),
-        time_row(f"{suite}, warm", total(figures.files_warm), total(figures.tpch_warm)),
+def suite_labels(scale: float) -> dict[str, str]:
+    return {
+        "tpch": f"TPC-H scale {scale:g} on Parquet",
+        "tpch-uncached": f"TPC-H scale {scale:g} on Parquet, 1 KiB of cache",
+        "tpch-tables": f"TPC-H scale {scale:g} on own tables",
+        "tpcds": f"TPC-DS scale {scale:g} on Parquet",
+        "tpch-large": f"TPC-H scale {scale * LARGE_FACTOR:g} on Parquet",
+    }
+
+
+def suites_of(servers: Servers, row: str) -> dict[str, Suite]:
+    return {name: figures.suites[row] for name, figures in servers.items() if row in figures.suites}
+
+
+def target_row(target: Target) -> Row:
+    met = {True: "yes", False: "no", None: "not measured"}[target.met]
+    if target.wrong:
+        met += ": wrong or failed queries"
+    return [target.work, target.peer, target.skep, factor(target.ratio), str(target.goal), met]
+
+
+def problems(servers: Servers, labels: Mapping[str, str]) -> Iterator[str]:
+    for row, label in labels.items():
+        for name, suite in suites_of(servers, row).items():
+            for number, problem in suite.problems.items():
+                yield f"**{name}, {label}, Q{number}**: {problem}"
+
+
+def first_and_warm_rows(servers: Servers, labels: Mapping[str, str]) -> Iterator[Row]:
+    for row, label in LATENCIES.items():
+        cells = [label]
+        for figures in servers.values():
+            runs = getattr(figures, row)
+            cells += [duration(runs.first), duration(runs.warm)] if runs else [ABSENT] * 2
+        yield cells
+    for row, label in LOOKUPS.items():
+        cells = [label]
+        for figures in servers.values():
+            runs = figures.lookups.get(row)
+            cells += [rate(runs.first), rate(runs.warm)] if runs else [ABSENT] * 2
+        yield cells
+    for row, label in labels.items():
+        cells = [label]
+        for figures in servers.values():
+            suite = figures.suites.get(row, Suite({}, {}, {}))
+            cells += [duration(sum(run.values()) or None) for run in (suite.first, suite.warm)]
+        yield cells
+
+
+def fetch_rows(servers: Servers) -> Iterator[Row]:
+    for name, figures in servers.items():
+        for row, runs in figures.fetches.items():
+            for run, fetch in (("first", runs.first), ("warm", runs.warm)):
+                yield [
+                    f"{name}, {FETCH_CLIENTS[row]}, {run}",
+                    f"{fetch.rows:,}",
+                    duration(fetch.seconds),
+                    f"{fetch.rows / fetch.seconds:,.0f}",
+                    duration(fetch.server_cpu),
+                    duration(fetch.client_cpu),
+                    factor(ratio(fetch.server_cpu, fetch.client_cpu)),
+                ]
+
+
+def memory_rows(spark: Figures, skep: Figures, labels: Mapping[str, str]) -> list[Row]:
+    def by_label(figures: Figures) -> dict[str, Memory | None]:
+        after = {f"after {labels[row]}": suite.memory for row, suite in figures.suites.items()}
+        return {**figures.memory, **after}
+
+    def row(label: str, spark: Memory | None, skep: Memory | None) -> Row:
+        jvm = spark.server if spark else None
+        gateway, workers = (skep.server, skep.workers) if skep else (None, None)
+        return [label, size(jvm), size(gateway), factor(ratio(jvm, gateway)), size(workers)]
+
+    ours, theirs = by_label(skep), by_label(spark)
+    return [
+        *(row(label, theirs.get(label), ours.get(label)) for label in ours | theirs),
+        ["private to one idle worker, largest", ABSENT, ABSENT, ABSENT, size(skep.idle_worker)],
     ]
-    rows += [time_row(row.label, row.baseline, row.seconds) for row in figures.lookups]
-    rows += [
-        ["workers' memory after TPC-H", ABSENT, size(figures.memory_after_tpch.workers), ABSENT]
-    ]
-    slowdowns = [
+
+
+def warehouse_tables(servers: Servers, labels: Mapping[str, str]) -> list[str]:
+    skep, loaded = servers["Skep"], suites_of(servers, "tpch-tables")
+    lookups = [
         [
             row.label,
             duration(row.baseline),
             duration(row.seconds),
-            f"{row.seconds / row.baseline:.2f}x",
+            factor(row.baseline / row.seconds),
         ]
-        for row in figures.small_inserts
+        for row in skep.warehouse_lookups
     ]
-    header = ["Skep on Parquet files", "Skep on warehouse tables", "Ratio"]
     return [
-        table(["Warehouse", *header], rows),
-        table(["Small inserts", "Loaded at once", "Loaded bit by bit", "Slowdown"], slowdowns),
-        table(["TPC-H, warm", *header], query_rows(figures.files_warm, figures.tpch_warm)),
+        table(
+            [labels["tpch-tables"], "Load"],
+            [[name, duration(suite.load)] for name, suite in loaded.items()],
+        ),
+        table(["Warehouse", "Skep on Parquet files", "Skep on warehouse tables", "Ratio"], lookups),
+        table(
+            ["Small inserts", "Loaded at once", "Loaded bit by bit", "Slowdown"],
+            [*map(slowdown, skep.small_inserts)],
+        ),
     ]
+
+
+def by_query(label: str, suites: Mapping[str, Suite]) -> str:
+    """The ratios are of warm times, each the way round that its target has it."""
+
+    def warm(name: str, number: int) -> float | None:
+        return suites[name].warm.get(number) if name in suites else None
+
+    header = [label, *(f"{name}, {run}" for name in suites for run in ("first", "warm"))]
+    runs = [run for suite in suites.values() for run in (suite.first, suite.warm)]
+    rows = [
+        [
+            f"Q{number}",
+            *(duration(run.get(number)) for run in runs),
+            factor(ratio(warm("Spark", number), warm("Skep", number))),
+            factor(ratio(warm("Skep", number), warm("DuckDB", number))),
+        ]
+        for number in sorted({number for run in runs for number in run})
+    ]
+    return table([*header, "Spark to Skep", "Skep to DuckDB"], rows, drop_empty_columns=True)
+
+
+def slowdown(row: Comparison) -> Row:
+    slower = f"{row.seconds / row.baseline:.2f}x"
+    return [row.label, duration(row.baseline), duration(row.seconds), slower]
+
+
+def limited_row(run: Limited) -> Row:
+    finished = [seconds for seconds in run.duckdb if seconds is not None]
+    duck = duration(sum(finished)) if finished else "out of memory"
+    if 0 < len(finished) < len(run.duckdb):
+        duck += f" for the {len(finished)} that it finished"
+    both = Comparison(f"{run.label}, in {run.limit}", sum(run.unlimited), sum(run.seconds))
+    return [*slowdown(both), duck, size(run.peak)]
+
+
+def limited_queries(run: Limited) -> str:
+    times = enumerate(zip(run.unlimited, run.seconds, run.duckdb, strict=True), start=1)
+    rows = [
+        [*slowdown(Comparison(f"Q{number}", free, limited)), duration(duck)]
+        for number, (free, limited, duck) in times
+    ]
+    return table([f"{run.label}, in {run.limit}", *LIMITED_HEADER[:-1]], rows)
 
 
 def load_row(load: Load) -> Row:
     share = f"{load.seconds / load.duckdb:.2f}x"
     return [load.label, duration(load.duckdb), duration(load.seconds), share, size(load.peak)]
-
-
-def time_rows(spark: Figures, skep: Figures, options: Options) -> Iterator[Row]:
-    suite = f"TPC-H scale {options.scale:g}, 22 queries"
-    yield time_row("process start to first answer", spark.start, skep.start)
-    yield time_row("`SELECT 1`, median", spark.select, skep.select)
-    yield time_row("connect, query, close, median", spark.connect, skep.connect)
-    yield time_row("a new user's first answer, median", spark.new_user, skep.new_user)
-    yield time_row(f"{suite}, first run", total(spark.tpch_first), total(skep.tpch_first))
-    yield time_row(f"{suite}, warm", total(spark.tpch_warm), total(skep.tpch_warm))
-    yield time_row(f"fetch {options.fetch_rows:,} rows", spark.fetch, skep.fetch)
-    for label, seconds in skep.catalog.items():
-        yield time_row(label, None, seconds)
-
-
-def memory_rows(spark: Figures, skep: Figures, options: Options) -> list[Row]:
-    return [
-        memory_row("after the run", spark.memory_after, skep.memory_after),
-        memory_row(f"with {options.sessions:,} open sessions", None, skep.memory_with_sessions),
-        memory_row(f"peak, fetching {options.fetch_rows:,} rows", None, skep.memory_during_fetch),
-        ["private to one idle worker, largest", ABSENT, ABSENT, ABSENT, size(skep.idle_worker)],
-    ]
-
-
-def query_rows(spark: dict[int, float], skep: dict[int, float]) -> list[Row]:
-    return [time_row(f"Q{number}", spark.get(number), skep.get(number)) for number in spark | skep]
-
-
-def time_row(label: str, spark: float | None, skep: float | None) -> Row:
-    return [label, duration(spark), duration(skep), ratio(spark, skep)]
-
-
-def memory_row(label: str, spark: Memory | None, skep: Memory | None) -> Row:
-    jvm = spark.server if spark else None
-    gateway, workers = (skep.server, skep.workers) if skep else (None, None)
-    return [label, size(jvm), size(gateway), ratio(jvm, gateway), size(workers)]
-
-
-def conditions(options: Options, binary: Path | None) -> Iterator[str]:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    yield (
-        f"Hardware: {model[1] if model else platform.machine()}, {os.cpu_count()} cores shared by"
-        f" client and server, {psutil.virtual_memory().total / 2**30:.0f} GiB,"
-        f" Linux {platform.release()}"
-    )
-    yield f"Client: hive-jdbc {options.driver} on {version_of('java')}, SASL PLAIN over loopback"
-    if binary:
-        yield (
-            f"Skep: {version_of(binary.absolute())}, default settings. Its memory, and that ratio,"
-            " are the gateway's alone; its workers are summed in their own column"
-        )
-    if "spark" in options.servers:
-        settings = ", ".join(f"`{key}={value}`" for key, value in TUNING.items())
-        yield f"Spark {version('pyspark')}: {settings}"
-    yield f"Rows run: {', '.join(options.rows)}. Those from select to fetch share a server"
-    yield (
-        f"Medians of {options.starts} starts on fresh state, of {options.repeats} rounds after up"
-        f" to {options.warm_up:g} s of warm-up, and of {options.warm_runs} warm runs of each query"
-    )
-    if "tpch" in options.rows:
-        yield (
-            f"TPC-H: Parquet from tpchgen-cli {version('tpchgen-cli')}; every answer checked"
-            f" against DuckDB {version('duckdb')}"
-        )
-
-
-def version_of(program: str | Path) -> str:
-    return subprocess.check_output([program, "--version"], text=True).splitlines()[0]
-
-
-def table(header: Row, rows: list[Row]) -> str:
-    """Leaves out rows with no figures, and is empty if none remain."""
-    measured = [row for row in rows if set(row[1:]) != {ABSENT}]
-    rule = ["---"] + ["---:"] * (len(header) - 1)
-    lines = [f"| {' | '.join(row)} |" for row in [header, rule, *measured]]
-    return "\n".join(lines) if measured else ""
-
-
-def total(times: dict[int, float]) -> float | None:
-    return sum(times.values()) if times else None
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return ABSENT
-    return f"{seconds:.2f} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
-
-
-def size(count: int | None) -> str:
-    return ABSENT if count is None else f"{count / 1e6:,.0f} MB"
-
-
-def ratio(spark: float | None, skep: float | None) -> str:
-    return f"{spark / skep:.1f}x" if spark and skep else ABSENT

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from statistics import median
 
-from bench.figures import Comparison
+from bench.figures import Comparison, Figures
 from bench.options import Options
 from peers import jdbc, tpch
 
@@ -13,8 +13,16 @@ LOOKUP_ROWS = 10_000_000
 LOOKUPS = 5_000
 BASE_ROWS = 1_000_000
 SMALL_INSERTS, ROWS_PER_INSERT = 1_000, 10
+KEY_MODELS = ["DUPLICATE", "AGGREGATE", "UNIQUE", "PRIMARY"]
 READS = 101
 SETTLING_SECONDS = 600
+
+
+def measure(connection: jdbc.Connection, options: Options) -> Figures:
+    return Figures(
+        warehouse_lookups=lookups(connection, options),
+        small_inserts=[row for model in KEY_MODELS for row in small_inserts(connection, model)],
+    )
 
 
 def load_tpch(connection: jdbc.Connection, data: tpch.Dataset) -> float:
