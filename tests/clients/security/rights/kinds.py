@@ -16,6 +16,9 @@ ENUMS = {
     "materialized::Statement": ("materialized.rs", "Statement::Materialized"),
     "materialized::Alteration": ("materialized.rs", "materialized::Statement::Alter"),
     "resource::Statement": ("resource.rs", "Statement::Resource"),
+    "groups::Statement": ("groups.rs", "Statement::Group"),
+    "groups::Alteration": ("groups.rs", "groups::Statement::Alter"),
+    "groups::Show": ("groups.rs", "groups::Statement::Show"),
     "access::Statement": ("access.rs", "Statement::Access"),
     "access::Show": ("access.rs", "access::Statement::Show"),
 }
@@ -67,6 +70,11 @@ def alter_view(change, *privileges, also=(), given=()):
     return Refused(f"ALTER MATERIALIZED VIEW {{tally}} {change}", rights, given=given)
 
 
+def alter_group(change, allowed="root"):
+    given = (*GROUP, "GRANT ALL ON RESOURCE GROUP {db} TO USER bob")
+    return Refused(f"ALTER RESOURCE GROUP {{db}} {change}", allowed=allowed, given=given)
+
+
 def load(source="DATA INFILE ('{folder}/drop/*.csv')", clauses="", way="BROKER"):
     if "INFILE" in source:
         clauses = f"COLUMNS TERMINATED BY ',' {clauses}"
@@ -77,6 +85,8 @@ CREATE = ("CREATE ON DATABASE {db}",)
 SPARK = ("CREATE RESOURCE {db} PROPERTIES ('type' = 'spark')",)
 HIVE = ("CREATE RESOURCE {db} PROPERTIES ('type' = 'hive')",)
 USAGE = ("USAGE ON RESOURCE {db}",)
+GROUP = ("CREATE RESOURCE GROUP {db} WITH ('cpu_weight' = '1', 'mem_limit' = '1%')",)
+GROUP_USAGE = ("USAGE ON RESOURCE GROUP {db}",)
 ROLE = ("CREATE ROLE {db}",)
 MEMBER = (*ROLE, "GRANT ROLE {db} TO USER alice")
 USER = ("CREATE USER {db} PASSWORD 'pollen'",)
@@ -332,6 +342,15 @@ KINDS = {
             given=HIVE,
         )
     ],
+    "groups::Statement::Create": [Refused(GROUP[0])],
+    "groups::Statement::Drop": [Refused("DROP RESOURCE GROUP {db}", given=GROUP)],
+    "groups::Alteration::AddClassifiers": [alter_group("ADD (user = '{db}')")],
+    "groups::Alteration::DropClassifiers": [alter_group("DROP (1)", allowed="")],
+    "groups::Alteration::DropAllClassifiers": [alter_group("DROP ALL")],
+    "groups::Alteration::Set": [alter_group("WITH ('mem_limit' = '100%')")],
+    "groups::Show::One": [Refused("SHOW RESOURCE GROUP {db}", GROUP_USAGE, given=GROUP)],
+    "groups::Show::Own": [Hidden("SHOW RESOURCE GROUPS", "{db}", GROUP_USAGE, given=GROUP)],
+    "groups::Show::All": [Refused("SHOW RESOURCE GROUPS ALL")],
     "Show::Catalogs": [Open("SHOW CATALOGS")],
     "Show::Databases": [Hidden("SHOW DATABASES", "{db}", SEE)],
     "Show::Tables": [

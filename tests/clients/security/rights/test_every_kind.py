@@ -41,6 +41,7 @@ def state(apiary):
     """All that the admin can see of the database, and the files in its folder."""
     listings = ["SHOW DATABASES", "SHOW RESOURCES", "SHOW ROLES", "SHOW USERS", "SHOW GRANT ON ALL"]
     listings += [
+        "SHOW RESOURCE GROUPS ALL",
         "DESCRIBE DATABASE {db}",
         "SHOW LOAD FROM {db}",
         "SHOW MATERIALIZED VIEWS FROM {db}",

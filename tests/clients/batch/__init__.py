@@ -1,0 +1,1 @@
+"""Big queries: resource groups, the queue, spilling and the cluster."""
