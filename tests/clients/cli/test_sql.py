@@ -76,6 +76,11 @@ def test_a_script_is_split_only_at_semicolons_that_end_statements(sql, tmp_path,
     assert output.split() == ["b;c", "a;';", "e", "d;--", "f", "1"]
 
 
+def test_a_backslash_does_not_hide_the_end_of_a_raw_string(sql):
+    script = r"SELECT r'a;\' AS a; SELECT 'b' AS b"
+    assert sql("--format", "csv", "-e", script).split() == ["a", "a;\\", "b", "b"]
+
+
 def test_a_script_may_end_with_a_comment(sql):
     assert sql("--format", "csv", "-e", "SELECT 1 AS a; -- done").split() == ["a", "1"]
 

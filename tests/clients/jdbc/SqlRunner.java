@@ -8,6 +8,7 @@ import java.math.BigDecimal;
 import java.net.URLDecoder;
 import java.nio.charset.StandardCharsets;
 import java.sql.Connection;
+import java.sql.Date;
 import java.sql.DriverManager;
 import java.sql.ResultSet;
 import java.sql.ResultSetMetaData;
@@ -21,12 +22,15 @@ import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.FutureTask;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.TimeUnit;
 import java.util.stream.Collectors;
 
 /**
- * Runs SQL through whichever hive-jdbc is on the class path, for tests/peers/jdbc.py.
+ * Runs SQL through whichever driver is on the class path, for tests/peers/jdbc.py.
  *
  * <p>A request is a line of URL-encoded words, the first of which is a command. Its reply is a line
  * of JSON: {"ok": value} or {"error": {...}}. Times are taken here, so that they leave out the pipe.
@@ -42,7 +46,7 @@ public final class SqlRunner {
                 new PrintStream(new FileOutputStream(FileDescriptor.out), true, StandardCharsets.UTF_8);
         // Hive's logging would otherwise land among the replies.
         System.setOut(System.err);
-        Class.forName("org.apache.hive.jdbc.HiveDriver");
+        Class.forName(System.getProperty("jdbc.driver", "org.apache.hive.jdbc.HiveDriver"));
 
         var runner = new SqlRunner();
         for (String line = requests.readLine(); line != null; line = requests.readLine()) {
@@ -81,6 +85,12 @@ public final class SqlRunner {
             }
             case "query" -> query(connections.get(words[1]), words[2]);
             case "drain" -> drain(connections.get(words[1]), words[2]);
+            case "total" -> total(connections.get(words[1]), words[2]);
+            case "look-up" -> lookUp(
+                    Arrays.stream(words[1].split(",")).map(connections::get).toList(),
+                    words[2],
+                    Integer.parseInt(words[3]),
+                    Double.parseDouble(words[4]));
             case "time-queries" -> time(words[3], () -> drain(connections.get(words[1]), words[2]));
             case "time-sessions" -> time(words[4], () -> {
                 try (Connection connection = DriverManager.getConnection(words[1], words[2], "")) {
@@ -169,6 +179,64 @@ public final class SqlRunner {
             }
             return count;
         }
+    }
+
+    /** Reads every value of a result that has no NULL, and adds up each column. */
+    private static Map<String, Object> total(Connection connection, String sql) throws SQLException {
+        long start = System.nanoTime();
+        long count = 0;
+        long[] totals;
+        try (Statement statement = connection.createStatement();
+                ResultSet results = statement.executeQuery(sql)) {
+            totals = new long[results.getMetaData().getColumnCount()];
+            for (; results.next(); count++) {
+                for (int column = 0; column < totals.length; column++) {
+                    totals[column] += summand(results.getObject(column + 1));
+                }
+            }
+        }
+        List<Long> boxed = Arrays.stream(totals).boxed().toList();
+        return Map.of("rows", count, "columns", boxed, "seconds", since(start));
+    }
+
+    /** Far cheaper than reading the value was, so that it hardly adds to the client's time. */
+    private static long summand(Object value) {
+        if (value instanceof String text) {
+            return text.isEmpty() ? 0 : text.length() + text.charAt(0);
+        }
+        if (value instanceof BigDecimal decimal) {
+            return decimal.movePointRight(2).longValue();
+        }
+        if (value instanceof Date date) {
+            return TimeUnit.MILLISECONDS.toDays(date.getTime());
+        }
+        return ((Number) value).longValue();
+    }
+
+    /** Each connection, on a thread of its own, ends `prefix` with random keys until time is up. */
+    private static Map<String, Object> lookUp(
+            List<Connection> clients, String prefix, int keys, double seconds) throws Exception {
+        var answers = new ConcurrentLinkedQueue<List<Object>>();
+        var tasks = new ArrayList<FutureTask<?>>();
+        long start = System.nanoTime();
+        for (Connection connection : clients) {
+            var task = new FutureTask<>(() -> {
+                do {
+                    int key = 1 + ThreadLocalRandom.current().nextInt(keys);
+                    try (Statement statement = connection.createStatement();
+                            ResultSet results = statement.executeQuery(prefix + key)) {
+                        answers.add(List.of(key, readRows(results)));
+                    }
+                } while (since(start) < seconds);
+                return true;
+            });
+            tasks.add(task);
+            new Thread(task).start();
+        }
+        for (FutureTask<?> task : tasks) {
+            join(task);
+        }
+        return Map.of("seconds", since(start), "answers", List.copyOf(answers));
     }
 
     private static List<List<Object>> readRows(ResultSet results) throws SQLException {

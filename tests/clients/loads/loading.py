@@ -1,5 +1,6 @@
 """Submits loads and follows them."""
 
+import json
 import re
 from contextlib import contextmanager, suppress
 
@@ -42,6 +43,10 @@ def until_state(session, label, *states, database=None):
 def counts(shown):
     """The rows that were unselected, rejected and loaded."""
     return tuple(int(number) for number in re.findall(r"=(\d+)", shown["EtlInfo"])[:3])
+
+
+def details(shown):
+    return json.loads(shown["JobDetails"])
 
 
 def job_worker(gateway):

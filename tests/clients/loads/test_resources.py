@@ -80,7 +80,6 @@ def test_secrets_are_masked(session, server):
         ("CREATE RESOURCE r PROPERTIES ('type' = 'spark', 'workingdir' = '/')", "'working_dir'"),
         ("CREATE RESOURCE r PROPERTIES ('type' = 'hive', 'hive.metastore.uris' = 'h')", "thrift:"),
         ("CREATE RESOURCE 'a b' PROPERTIES ('type' = 'hive')", "not a valid name"),
-        ("CREATE RESOURCE GROUP g TO (user = 'u') WITH ('a' = 'b')", "resource groups"),
         ("ALTER RESOURCE nothing SET PROPERTIES ('a' = 'b')", "Resource not found"),
         ("ALTER RESOURCE fixed SET PROPERTIES ('type' = 'hive')", "cannot be changed"),
         ("DROP RESOURCE nothing", "Resource not found"),

@@ -145,7 +145,7 @@ def test_a_body_is_bounded_in_size_and_in_time(start_skep):
         ("Content-Length: 10\r\n\r\n{", b"408"),
     ]:
         with socket.create_connection((HOST, server.port), PATIENCE) as link:
-            link.sendall(f"POST {SYNCS} HTTP/1.1\r\nHost: skep\r\n{rest}".encode())
+            link.sendall(f"POST {SYNCS} HTTP/1.1\r\nHost: {HOST}\r\n{rest}".encode())
             assert link.recv(100).split()[1] == status
 
 

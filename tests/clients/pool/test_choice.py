@@ -72,8 +72,14 @@ def test_a_worker_has_the_lesser_of_the_limit_and_what_was_asked(start_skep, con
     server = start_skep(settings={"worker.memory_limit": limit})
     with refused("more memory"):
         connect(to=server, configuration={"skep.memory": asked}).run(
-            "SELECT count(*) FROM range(3000000) a JOIN range(3000000) b ON a.id = b.id"
+            "SELECT cume_dist() OVER (ORDER BY id) FROM range(800000)"
         )
+
+
+@pytest.mark.parametrize(("limit", "delay"), [("256MB", "0"), ("1GB", None)])
+def test_only_a_worker_with_a_small_limit_gives_freed_memory_back_at_once(start_skep, limit, delay):
+    server = start_skep(settings={"worker.memory_limit": limit})
+    assert server.workers()[0].environ().get("MIMALLOC_PURGE_DELAY") == delay
 
 
 @pytest.mark.parametrize(

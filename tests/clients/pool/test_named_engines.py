@@ -182,3 +182,23 @@ def test_an_engine_that_cannot_work_stops_the_start(command, setting, named):
     assert result.returncode != 0
     assert named in result.stderr
     assert "beeswax" not in result.stderr
+
+
+def test_a_session_that_asks_for_arrow_gets_the_engines_rows_in_thrift(connect):
+    key = "kyuubi.operation.result.format"
+    session = connect(configuration=OLD | {key: "arrow"})
+    assert session.rows("SELECT version(), 1") == [("0.9", 1)]
+    session.run(f"SET {key}=arrow")
+    operation = session.execute("SELECT version(), 1")
+    hints = operation.call("GetResultSetMetadata").status.infoMessages
+    assert "__kyuubi_operation_result_format__=thrift" in hints
+    assert operation.rows() == [("0.9", 1)]
+    session.run("RESET")
+    assert session.value(f"SET {key}") == f"{key} is undefined"
+
+
+def test_an_engine_that_sends_arrow_unasked_is_named_as_the_cause(start_skep, old, connect):
+    url = f"{old.url()}?kyuubi.operation.result.format=arrow"
+    session = connect(to=start_skep(settings={"engines.old": url}), configuration=OLD)
+    with refused("sends its results as Arrow"):
+        session.rows("SELECT 1")

@@ -46,10 +46,10 @@ BAD_FRAMING = {
     "negative frame": (Sasl, i32(-1)),
     "bad request line": (Bare, b"POST\0 nonsense\r\n\r\n"),
     "vast header": (Bare, b"POST / HTTP/1.1\r\nX: " + b"x" * 2 * LIMIT),
-    "vast body": (Bare, b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9999999999\r\n\r\n"),
+    "vast body": (Bare, b"POST / HTTP/1.1\r\nContent-Length: 9999999999\r\n\r\n"),
     "vast chunks": (
         Bare,
-        b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
+        b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
         + (b"10000\r\n" + bytes(0x10000) + b"\r\n") * 32,
     ),
 }

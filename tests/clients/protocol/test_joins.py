@@ -1,5 +1,6 @@
 """Random joins against DuckDB. Skep reorders them, and filters scans by their keys."""
 
+import os
 import random
 from collections import Counter
 
@@ -17,6 +18,8 @@ SOURCES = [
     "(SELECT * FROM {table} WHERE id BETWEEN 3 AND 40)",
     "(SELECT a AS id, min(id) AS a, count(*) AS b FROM {table} GROUP BY a)",
     "(SELECT * FROM {table} ORDER BY id LIMIT 30)",
+    "(SELECT * FROM {table} UNION ALL SELECT b, id, a FROM tiny)",
+    "(SELECT CAST(id AS INT) AS id, a * 1000003 AS a, b FROM {table})",
 ]
 
 
@@ -34,6 +37,8 @@ def oracle(tmp_path_factory):
             for part in range(3):
                 rows = f"SELECT * FROM {table} WHERE id * 3 // {size} = {part}"
                 database.execute(f"COPY ({rows}) TO '{folder / table}/{part}.parquet'")
+                # Old enough to be cached.
+                os.utime(folder / table / f"{part}.parquet", (1e9, 1e9))
         yield database, folder
 
 
@@ -94,3 +99,17 @@ def test_the_smallest_join_comes_first_whatever_the_querys_order(session, oracle
     tables = [next(table for table in SIZES if f"/{table}/" in scan) for scan in scans]
     assert tables == ["tiny", "medium", "large"]
     assert ["DynamicFilter" in scan for scan in scans] == [False, True, True]
+
+
+def test_one_year_of_a_long_calendar_is_not_taken_to_leave_few_facts(session):
+    facts = "SELECT 30000 + id % 1800 AS day, id % 5000 AS item FROM range(100000)"
+    for table, rows in [
+        ("facts", facts),
+        ("calendar", "SELECT id AS day, id DIV 365 AS year FROM range(73000)"),
+        ("items", "SELECT id AS item FROM range(5000)"),
+    ]:
+        session.run(f"CREATE TABLE {table} STORED AS PARQUET AS {rows}")
+    sql = "SELECT count(*) FROM facts JOIN calendar USING (day) JOIN items USING (item)"
+    plan = session.rows(f"EXPLAIN {sql} WHERE year = 84")
+    # A build side is shown first.
+    assert "/facts" in [line for (line,) in plan if "DataSourceExec" in line][-1]

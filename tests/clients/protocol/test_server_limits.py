@@ -124,7 +124,7 @@ def test_a_statement_past_the_memory_limit_fails_and_the_worker_survives(limited
     session.run("SELECT 1")
     workers = server.workers()
     with refused("worker.memory_limit"):
-        session.run(f"SELECT count(*) FROM {HUGE} a JOIN {HUGE} b ON a.id = b.id")
+        session.run("SELECT cume_dist() OVER (ORDER BY id) FROM range(800000)")
     assert session.value("SELECT 1") == 1
     assert server.workers() == workers
 

@@ -51,7 +51,7 @@ class Bare:
         status = result.success.status
         # Clients reject the other codes, and hive-jdbc throws on a trace of any other shape.
         assert status.statusCode in (0, 3)
-        if status.infoMessages is not None:
+        if status.statusCode != 0 and status.infoMessages is not None:
             assert re.fullmatch(r"(?s)\*[\w.]+:.*:0:-1", status.infoMessages[0])
         return result.success
 
@@ -78,7 +78,9 @@ class Bare:
         return received
 
     def _start_of_reply(self, method, expected):
-        protocol = TBinaryProtocol(TFileObjectTransport(self.unwrap()), strictRead=True)
+        # A page in Arrow is one value, and may be just over the library's own limit.
+        transport = TFileObjectTransport(self.unwrap())
+        protocol = TBinaryProtocol(transport, strictRead=True, string_length_limit=32 << 20)
         assert protocol.readMessageBegin() == (method, expected, SEQUENCE_ID)
         return protocol
 

@@ -126,6 +126,14 @@ def test_each_way_of_ending_has_one_line(secured, log):
     assert "stung" in line_of(log, operations["failed"])["error"]
 
 
+def test_a_failure_after_the_first_page_is_a_failure(secured, log, late_failure_query):
+    operation = secured.connect("bob").execute(late_failure_query)
+    with refused("stung"):
+        operation.rows()
+    line = line_of(log, operation)
+    assert (line["outcome"], "stung" in line["error"]) == ("failed", True)
+
+
 def test_any_text_stays_one_bounded_line(secured, log):
     session = secured.connect("alice")
     sql = 'SELECT \'"}\n{"event":"login"}\r\x00\x1b[2J\x85\u2028\\\\ 🐝\' AS a'

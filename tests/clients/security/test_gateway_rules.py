@@ -1,6 +1,7 @@
-"""Every call, gateway statement and REST route, with no login and as a user without the right.
+"""Every call, gateway statement and route of syncs, with no login and as a user without the right.
 
-The lists are read from the source, so a new one fails here until it has a row.
+The lists are read from the source, so a new one fails here until it has a row. The other
+routes have theirs in web/test_rights.py.
 """
 
 import re
@@ -57,11 +58,12 @@ CALLS = {
     "DownloadData": ("unsupported", b""),
 }
 
-# Each kind's statements, and the column that names the user in what it lists.
+# Each kind's statements, and the column that names the user in what it lists, or counts them.
 STATEMENTS = {
     "ShowEngines": (["SHOW ENGINES"], "owner"),
     "ShowSessions": (["SHOW SESSIONS"], "user"),
     "ShowProcesses": (["SHOW PROCESSLIST", "SHOW FULL PROCESSLIST"], "user"),
+    "ShowUsage": (["SHOW USAGE RESOURCE GROUPS"], "parked"),
     "Kill": (
         [
             *(f"KILL {word} '{{query}}'" for word in ("", "QUERY")),
@@ -86,16 +88,15 @@ def found(pattern, path, within=r"(?s).*"):
     return set(re.findall(pattern, re.search(within, (ROOT / path).read_text())[0], re.MULTILINE))
 
 
-def test_every_call_statement_and_route_has_a_row():
+def test_every_call_and_statement_has_a_row_and_no_router_is_elsewhere():
     methods = found(r"^ +\w+ (\w+)\(1:", "idl/TCLIService.thrift", r"(?s)\nservice .*")
     assert set(CALLS) == methods | found(r'_METHOD: &str = "(\w+)"', "idl/src/lib.rs")
     kinds = found(r"^    (\w+)", "src/command.rs", r"(?s)enum Inspection \{.*?\n\}")
     assert set(STATEMENTS) == kinds
-    verbs = r"\b(?:any|on|get|head|post|put|patch|delete|nest|merge)(?:_service)?"
-    router = r"(?s)Router::new\(\).*?\n\}"
-    assert {*ROUTES, "no_route"} == found(rf"{verbs}\(([^)]*)\)", "src/rest/mod.rs", router)
-    routers = [path for path in (ROOT / "src").rglob("*.rs") if found(r"\.route\([^)]", path)]
-    assert routers == [ROOT / "src/rest/mod.rs"]
+    routers = {path for path in (ROOT / "src").rglob("*.rs") if found(r"\.route\([^)]", path)}
+    assert routers == {
+        ROOT / "src" / name for name in ("rest/mod.rs", "rest/probes.rs", "console.rs")
+    }
 
 
 @pytest.fixture(scope="module")
@@ -173,6 +174,15 @@ def test_a_call_on_what_is_someone_elses_gets_the_answer_for_what_is_gone(secure
 )
 def test_no_statement_shows_or_ends_the_work_of_another(secured, alices, sql, column):
     (alice, operation), bob = alices, secured.connect("bob")
+    if column == "parked":
+        admin = secured.connect(ADMIN)
+        until(lambda: sum(row["running"] + row[column] for row in admin.records(sql)))
+        until(lambda: not bob.records(sql))
+        own = bob.start(ENDLESS)
+        [row] = until(lambda: bob.records(sql))
+        assert (row["running"], row[column]) == (1, 0)
+        own.close()
+        return
     if column:
         own = bob.start("SELECT id FROM range(1000000000000)")
         own.wait()

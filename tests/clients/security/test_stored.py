@@ -43,3 +43,14 @@ def test_tables_from_before_there_were_rights_are_closed_until_granted(
                 bob.run(query)
             root.run(f"GRANT SELECT ON TABLE mart.{table} TO USER bob")
             assert bob.value(query) == 5
+
+
+def test_a_stored_grant_on_a_resource_group_holds(start_skep, command, tmp_path):
+    data = shutil.copytree(FIXTURES / "format-4/data", tmp_path / "data")
+    for user, *flags in ([ADMIN, "--admin"], ["bob"]):
+        command("user", "add", user, *flags, "--data-dir", data, stdin=password_of(user))
+    with Bare(start_skep(data_dir=data, settings=SETTINGS)) as socket:
+        bob = Session(socket, "bob", password=password_of("bob"))
+        bob.run("SET resource_group = own")
+        with refused("bob lacks USAGE on resource group etl"):
+            bob.run("SET resource_group = etl")

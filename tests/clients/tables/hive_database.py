@@ -34,9 +34,9 @@ AVRO = {
 class HiveDatabase:
     """Columns are given as a mapping from name to type."""
 
-    def __init__(self, metastore, root):
+    def __init__(self, metastore, root, name=None):
         self.client, self._api = metastore.client, metastore.api
-        self.name = f"db{uuid.uuid4().hex[:12]}"
+        self.name = name or f"db{uuid.uuid4().hex[:12]}"
         self.folder = root / self.name
         self.client.createDatabase(self._api.Database(self.name, "Bees", f"file:{self.folder}", {}))
 

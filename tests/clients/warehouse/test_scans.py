@@ -150,7 +150,9 @@ def test_bounds_decide_which_side_of_a_join_is_built(session):
 def test_the_cache_is_bounded_and_evicts_in_memory_tables_last(session):
     def create(name, rows, in_memory):
         properties = f"PROPERTIES ('in_memory' = '{in_memory}')"
-        session.run(f"CREATE TABLE {name} {properties} AS SELECT id FROM range({rows})")
+        # Numbers this far apart are not packed.
+        query = f"SELECT id * 10000000 AS id FROM range({rows})"
+        session.run(f"CREATE TABLE {name} {properties} AS {query}")
 
     def pages(name):
         scan = figures(session, f"SELECT sum(id) FROM {name}", name)
