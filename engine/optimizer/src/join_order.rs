@@ -8,12 +8,11 @@ use datafusion::common::{JoinType, Result, internal_datafusion_err};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
-use skep_vector::is_whole;
 
 use crate::Plan;
 use crate::estimate::{Estimator, Values, key_count};
 use crate::join_graph::{ColumnId, Inputs, JoinGraph, Tree, movable_keys, place_of};
-use crate::lineage::column_at;
+use crate::lineage::{are_whole, column_at};
 
 /// Up to this many rows, one thread builds a table that all share. That spares the larger side a repartition.
 const MAX_SHARED_BUILD_ROWS: f64 = 4e6;
@@ -156,8 +155,7 @@ fn choose_build_side(plan: Plan, estimator: &mut Estimator, config: &ConfigOptio
     let [left, right] = plan.children()[..] else { return Ok(Transformed::no(plan)) };
     let (left, right) = (estimator.of(left)?.rows, estimator.of(right)?.rows);
     let chosen = if let Some(join) = plan.downcast_ref::<HashJoinExec>().filter(|join| !join.null_aware) {
-        let schema = join.left().schema();
-        let is_indexed = join.on().iter().all(|(key, _)| key.data_type(&schema).is_ok_and(|key| is_whole(&key)));
+        let is_indexed = are_whole(join.on().iter().map(|(key, _)| key), &join.left().schema());
         // On a cluster, which has no such filters, each task would build the table for itself.
         let is_local = config.optimizer.enable_dynamic_filter_pushdown;
         let is_small =

@@ -17,11 +17,10 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::repartition::RepartitionExec;
-use skep_vector::is_whole;
 
 use crate::Plan;
 use crate::estimate::Estimator;
-use crate::lineage::{column_at, key_positions, origin};
+use crate::lineage::{are_whole, column_at, key_positions, origin, pads};
 
 // What is done with a filter, by the largest share of rows that it is expected to pass.
 /// It goes to the scan, which skips row groups and pages by it.
@@ -111,10 +110,7 @@ impl Sending<'_> {
             return Ok(None);
         };
         let (input, join) = (origins[0].input, plan.downcast_ref::<HashJoinExec>());
-        let is_padded = |join: &HashJoinExec| {
-            matches!((join.join_type(), input), (JoinType::Full, _) | (JoinType::Left, 1) | (JoinType::Right, 0))
-        };
-        if origins.iter().any(|origin| origin.input != input) || join.is_some_and(is_padded) {
+        if origins.iter().any(|origin| origin.input != input) || join.is_some_and(|join| pads(join, input)) {
             return Ok(None);
         }
         let keys: Vec<_> = origins.iter().map(|origin| origin.column).collect();
@@ -138,7 +134,7 @@ impl Sending<'_> {
         if columns.is_some_and(|columns| columns.iter().any(|column| is_volatile(&column.expr))) {
             return Ok(None);
         }
-        let has_key_sets = keys.iter().all(|key| key.data_type(&scan.schema()).is_ok_and(|key| is_whole(&key)));
+        let has_key_sets = are_whole(&keys, &scan.schema());
         let filter = Arc::clone(self.filter).with_new_children(keys)?;
         if self.share > SEND {
             return Ok(None);

@@ -14,6 +14,7 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
+use skep_vector::is_whole;
 
 use crate::Plan;
 
@@ -84,4 +85,13 @@ pub fn column_at(plan: &Plan, position: usize) -> PhysicalExprRef {
 /// The positions of a join's left and right keys, if all are plain columns.
 pub fn key_positions(join: &HashJoinExec) -> Option<Vec<(usize, usize)>> {
     join.on().iter().map(|(left, right)| position(left).zip(position(right))).collect()
+}
+
+/// Whether the join gives rows in which the columns of this input are NULLs of its own making.
+pub fn pads(join: &HashJoinExec, input: usize) -> bool {
+    matches!((join.join_type(), input), (JoinType::Full, _) | (JoinType::Left, 1) | (JoinType::Right, 0))
+}
+
+pub fn are_whole<'a>(keys: impl IntoIterator<Item = &'a PhysicalExprRef>, schema: &Schema) -> bool {
+    keys.into_iter().all(|key| key.data_type(schema).is_ok_and(|key| is_whole(&key)))
 }

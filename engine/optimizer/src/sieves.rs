@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{JoinType, Result};
 use datafusion::physical_expr::Partitioning;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
@@ -16,7 +17,7 @@ use skep_vector::{KeySetExec, Paged, Promised, SieveExec, is_whole};
 
 use crate::Plan;
 use crate::key_filters::drops_unmatched_probe_rows;
-use crate::lineage::{Origin, origin_of_value, position, widened};
+use crate::lineage::{Origin, origin_of_value, pads, position, widened};
 
 /// Columns of a plan, each with a set. A row whose value is not in the set will be dropped by a join further up.
 type Sets = Vec<(usize, Promised)>;
@@ -30,25 +31,12 @@ pub fn with_sieves(plan: Plan, pager: Pager) -> Result<Plan> {
 fn rewrite(plan: Plan, sets: Sets, pager: Pager) -> Result<Plan> {
     let sets = if counts_rows(&plan)? { Vec::new() } else { sets };
     if let Some(filter) = plan.downcast_ref::<FilterExec>() {
-        // Filtering is then so cheap that fewer rows to deal out is worth more than the other cores' help.
-        let dealer = filter.input().downcast_ref::<RepartitionExec>().filter(|dealer| {
-            matches!(dealer.partitioning(), Partitioning::RoundRobinBatch(_)) && plan.fetch().is_none()
-        });
-        let rows = dealer.map_or(filter.input(), RepartitionExec::input);
-        if let Some(sieve) = sieve_over(rows, pager) {
-            let lowered = match dealer {
-                Some(_) => Arc::clone(&plan).map_children(|_| Ok(Transformed::yes(Arc::clone(rows))))?.data,
-                None => Arc::clone(&plan),
+        if let Some((sieve, dealer)) = sieve_for(filter, pager)? {
+            let sieve = Arc::new(with_sets(sieve, sets));
+            return match dealer {
+                Some(dealer) => over(dealer, sieve),
+                None => Ok(sieve),
             };
-            if let Some(sieve) = lowered.downcast_ref().map(|filter| sieve.with_filter(filter)).transpose()?.flatten() {
-                let sieve: Plan = Arc::new(with_sets(sieve, sets));
-                return match dealer {
-                    Some(_) => {
-                        Ok(Arc::clone(filter.input()).map_children(|_| Ok(Transformed::yes(Arc::clone(&sieve))))?.data)
-                    }
-                    None => Ok(sieve),
-                };
-            }
         }
     } else if let Some(sieve) = sieve_over(&plan, pager) {
         let sieve = with_sets(sieve, sets);
@@ -73,6 +61,25 @@ fn rewrite(plan: Plan, sets: Sets, pager: Pager) -> Result<Plan> {
         Ok(new.map_or(Transformed::no(old), Transformed::yes))
     });
     Ok(replaced?.data)
+}
+
+/// A sieve that does the work of a filter over a scan, and whatever dealt out rows between the two. Filtering is then so
+/// cheap that fewer rows to deal out is worth more than the other cores' help.
+fn sieve_for(filter: &FilterExec, pager: Pager) -> Result<Option<(SieveExec, Option<Plan>)>> {
+    let dealer = filter
+        .input()
+        .downcast_ref::<RepartitionExec>()
+        .filter(|dealer| matches!(dealer.partitioning(), Partitioning::RoundRobinBatch(_)) && filter.fetch().is_none());
+    let Some(sieve) = sieve_over(dealer.map_or(filter.input(), RepartitionExec::input), pager) else { return Ok(None) };
+    let Some(dealer) = dealer else { return Ok(sieve.with_filter(filter)?.map(|sieve| (sieve, None))) };
+    let lowered = over(Arc::new(filter.clone()), Arc::clone(dealer.input()))?;
+    let sieve = lowered.downcast_ref().map(|filter| sieve.with_filter(filter)).transpose()?.flatten();
+    Ok(sieve.map(|sieve| (sieve, Some(Arc::clone(filter.input())))))
+}
+
+/// With `input` in place of its only one.
+fn over(plan: Plan, input: Plan) -> Result<Plan> {
+    Ok(plan.map_children(|_| Ok(Transformed::yes(Arc::clone(&input))))?.data)
 }
 
 fn sieve_over(plan: &Plan, pager: Pager) -> Option<SieveExec> {
@@ -124,9 +131,7 @@ fn inherited(plan: &Plan, sets: Sets) -> Vec<Sets> {
     for (column, set) in sets {
         let Some(Origin { input, column }) = origin_of_value(plan, column) else { continue };
         if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
-            let is_padded =
-                matches!((join.join_type(), input), (JoinType::Full, _) | (JoinType::Left, 1) | (JoinType::Right, 0));
-            if is_padded || join.null_aware {
+            if pads(join, input) || join.null_aware {
                 continue;
             }
             // A row of the other side with such a key could be the partner only of rows that are dropped.

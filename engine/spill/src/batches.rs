@@ -3,12 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, RecordBatchOptions, UInt64Array, make_array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, UInt64Array, make_array};
 use arrow::compute::take;
-use arrow::datatypes::{ArrowNativeType, ByteViewType, DataType, SchemaRef};
+use arrow::datatypes::{ArrowNativeType, ByteViewType, DataType};
 use datafusion::common::Result;
+use skep_vector::batch_of;
 
 /// The bytes of its own rows. Arrow's figure has all of each buffer, however little of it a slice or a view uses.
 pub fn size(batch: &RecordBatch) -> usize {
@@ -53,7 +52,7 @@ pub fn has_views(data_type: &DataType) -> bool {
 
 /// Lets go of the string buffers that it uses only in part.
 pub fn compact(batch: RecordBatch) -> Result<RecordBatch> {
-    with_columns(&batch.schema(), batch.columns().iter().map(compact_array).collect::<Result<_>>()?, batch.num_rows())
+    batch_of(&batch.schema(), batch.columns().iter().map(compact_array).collect::<Result<_>>()?, batch.num_rows())
 }
 
 pub fn compact_array(array: &ArrayRef) -> Result<ArrayRef> {
@@ -78,17 +77,11 @@ pub fn compact_array(array: &ArrayRef) -> Result<ArrayRef> {
 /// A copy that shares next to nothing with the larger batch that it was cut from.
 pub fn detached(batch: &RecordBatch) -> Result<RecordBatch> {
     let columns = batch.columns().iter().map(|column| compact_array(&copy(column)?));
-    with_columns(&batch.schema(), columns.collect::<Result<_>>()?, batch.num_rows())
+    batch_of(&batch.schema(), columns.collect::<Result<_>>()?, batch.num_rows())
 }
 
 fn copy(array: &ArrayRef) -> Result<ArrayRef> {
     Ok(take(array, &UInt64Array::from_iter_values(0..array.len() as u64), None)?)
-}
-
-/// There may be no columns.
-pub fn with_columns(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
 }
 
 pub fn rows_of(batch: &RecordBatch, rows: Range<usize>) -> RecordBatch {

@@ -24,7 +24,7 @@ pub use coalesce::coalesced;
 pub use groups::Groups;
 pub use index::{Index, Matches, NO_ROW};
 pub use key_set::{KeySetExec, Promised};
-pub use page::{Page, PageCache, Pages};
+pub use page::{Page, PageCache, Pages, batch_of};
 pub use rows::Rows;
 pub use sieve::{PageStream, Paged, SieveExec, Unpaged, measured, renumbered};
 pub use whole::is_whole;

@@ -25,7 +25,7 @@ pub struct Pages {
 impl Pages {
     pub fn into_batch(self, schema: SchemaRef) -> Result<RecordBatch> {
         let columns = self.columns.iter().map(|page| page.take(&self.rows)).collect::<Result<_>>()?;
-        batch_of(schema, columns, self.rows.len())
+        batch_of(&schema, columns, self.rows.len())
     }
 }
 
@@ -37,8 +37,9 @@ impl From<RecordBatch> for Pages {
 }
 
 /// There may be no columns.
-pub fn batch_of(schema: SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    Ok(RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(rows)))?)
+pub fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
 }
 
 #[derive(Debug, Clone)]

@@ -105,7 +105,7 @@ proptest! {
         start in 0..20_usize,
     ) {
         let (schema, predicate) = (schema_of(&columns), conjunction(terms.iter().map(|term| condition(&columns, *term))));
-        let batch = batch_of(Arc::clone(&schema), columns.clone(), ROWS).unwrap().slice(start, ROWS - start);
+        let batch = batch_of(&schema, columns.clone(), ROWS).unwrap().slice(start, ROWS - start);
         let passes = predicate.evaluate(&batch).unwrap().into_array(ROWS - start).unwrap();
         let expected = filter_record_batch(&batch, passes.as_boolean()).unwrap();
         let mut sieve = Sieve::new(Some(&predicate), Vec::new(), &schema).unwrap();

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow::datatypes::{Fields, Schema};
 use async_trait::async_trait;
 use chrono::DateTime;
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::datasource::listing::{FileRange, PartitionedFile};
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
@@ -13,7 +12,6 @@ use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::TaskContext;
 use datafusion::object_store::ObjectMeta;
 use datafusion::object_store::path::Path;
-use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::snapshot_generation;
@@ -24,6 +22,7 @@ use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
 use datafusion_proto::protobuf;
 use plan_prost::Message;
 use skep_hive::{PortableScan, Wanted};
+use skep_vector::renumbered;
 
 use super::{Batches, Kind, Leaf, Plan, Task, from_json, to_json, unreadable};
 
@@ -100,7 +99,8 @@ pub fn ship(plan: &Plan, config: &FileScanConfig) -> Result<Option<Plan>> {
         common: common.encode_to_vec(),
         pieces: config.file_groups.iter().map(piece_of).collect::<Result<_>>()?,
     };
-    let projection = projection.try_map_exprs(|expression| renumbered(expression, &columns))?;
+    let place = |column: usize| columns.partition_point(|other| *other < column);
+    let projection = projection.try_map_exprs(|expression| renumbered(&expression, place))?;
     Ok(Some(Arc::new(ProjectionExec::try_new(projection.iter().cloned(), leaf.in_place_of(plan)?)?)))
 }
 
@@ -152,16 +152,6 @@ fn for_pruning(filter: &PhysicalExprRef, table: &Schema, context: &TaskContext) 
 fn parse_filter(bytes: &[u8], table: &Schema, context: &TaskContext) -> Result<PhysicalExprRef> {
     let filter = protobuf::PhysicalExprNode::decode(bytes).map_err(unreadable)?;
     parse_physical_expr(&filter, context, table, &DefaultPhysicalExtensionCodec {})
-}
-
-/// From the table's columns to `kept`, which is sorted and has all that the expression uses.
-fn renumbered(expression: PhysicalExprRef, kept: &[usize]) -> Result<PhysicalExprRef> {
-    let renumbered = expression.transform_up(|node| {
-        let Some(column) = node.downcast_ref::<Column>() else { return Ok(Transformed::no(node)) };
-        let place = kept.partition_point(|other| *other < column.index());
-        Ok(Transformed::yes(Arc::new(Column::new(column.name(), place)) as PhysicalExprRef))
-    });
-    Ok(renumbered?.data)
 }
 
 fn piece_of(group: &FileGroup) -> Result<Vec<u8>> {

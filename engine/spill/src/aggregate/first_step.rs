@@ -4,11 +4,10 @@ use async_stream::try_stream;
 use datafusion::common::Result;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use futures::{StreamExt, TryStreamExt};
-use skep_vector::Groups;
+use skep_vector::{Groups, batch_of};
 
 use super::table::{self, Table};
 use super::{exchange, unless_empty};
-use crate::batches::with_columns;
 use crate::kernel::Kernel;
 use crate::memory::Budget;
 use crate::operator::{Batches, Task};
@@ -37,7 +36,7 @@ pub fn in_table(task: Task) -> Result<Batches> {
                 let mut table = Table::new(&layout)?;
                 let has_more = table.fill_while(pays, &source, &mut input, &mut budget).await?;
                 let (has_paid, states) = (pays(&table), table.into_states()?);
-                let states = with_columns(&task.original.schema(), states.columns().to_vec(), states.num_rows())?;
+                let states = batch_of(&task.original.schema(), states.columns().to_vec(), states.num_rows())?;
                 for batch in task.output(states, budget.is_tight()) {
                     yield batch?;
                 }

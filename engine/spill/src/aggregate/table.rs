@@ -14,11 +14,11 @@ use datafusion::physical_plan::aggregates::{
 };
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 use futures::TryStreamExt;
-use skep_vector::Groups;
+use skep_vector::{Groups, batch_of};
 
 use super::keys::Keys;
 use super::ungrouped::Ungrouped;
-use crate::batches::{self, array_size, compact_array, has_views, with_columns};
+use crate::batches::{self, array_size, compact_array, has_views};
 use crate::memory::Budget;
 use crate::operator::Batches;
 
@@ -239,6 +239,6 @@ impl Table {
         for mut accumulator in self.accumulators {
             columns.extend(columns_of(accumulator.as_mut())?);
         }
-        with_columns(schema, columns, rows)
+        batch_of(schema, columns, rows)
     }
 }

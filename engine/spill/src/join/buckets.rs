@@ -10,9 +10,10 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::metrics::{SpillMetrics, Time};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
+use skep_vector::batch_of;
 
 use super::work::{Memory, Work};
-use crate::batches::{compact, size, with_columns};
+use crate::batches::{compact, size};
 use crate::feed::batches;
 use crate::spool::{Spool, Writer};
 
@@ -139,7 +140,7 @@ impl Scatter {
                     Some(writer) => writer,
                     None => writer.insert(Writer::new(&self.work.context, &self.schema, &self.metrics, MAX_PIECE)?),
                 };
-                writer.write(&with_columns(&self.schema, gathered, rows.len())?)?;
+                writer.write(&batch_of(&self.schema, gathered, rows.len())?)?;
             }
         }
         Ok(())

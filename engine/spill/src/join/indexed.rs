@@ -14,12 +14,11 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::joins::utils::ColumnIndex;
 use datafusion::physical_plan::metrics::MetricBuilder;
 use futures::{StreamExt, TryStreamExt};
-use skep_vector::{Index, NO_ROW, coalesced, is_whole};
+use skep_vector::{Index, NO_ROW, batch_of, coalesced, is_whole};
 
 use super::key_filter;
 use super::terms::Terms;
 use super::work::{Memory, Work};
-use crate::batches::with_columns;
 use crate::feed::batches;
 use crate::operator::Batches;
 
@@ -134,7 +133,7 @@ impl Indexed {
 
     fn output(&self, picked: Picked, probe: &RecordBatch) -> Result<RecordBatch> {
         let (columns, count) = self.columns(picked, probe, &self.terms.outputs)?;
-        with_columns(&self.terms.schema, columns, count)
+        batch_of(&self.terms.schema, columns, count)
     }
 
     /// With the number of rows.
@@ -242,8 +241,7 @@ impl<'a> Probing<'a> {
         };
         let pairs = Picked { build: Some(build.clone()), probe: Some(probe.clone()), marks: None };
         let (columns, count) = self.table.columns(pairs, self.batch, filter.column_indices())?;
-        let outcomes =
-            filter.expression().evaluate(&with_columns(filter.schema(), columns, count)?)?.into_array(count)?;
+        let outcomes = filter.expression().evaluate(&batch_of(filter.schema(), columns, count)?)?.into_array(count)?;
         let outcomes = as_boolean_array(&outcomes)?;
         let holds =
             outcomes.nulls().map_or_else(|| outcomes.values().clone(), |nulls| outcomes.values() & nulls.inner());

@@ -11,12 +11,13 @@ use datafusion::common::{JoinType, Result};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::metrics::Time;
 use futures::{StreamExt, TryStreamExt};
+use skep_vector::batch_of;
 
 use super::buckets::{Bucket, Scatter, bucket_count};
 use super::footprint::{allow_only_dense_arrays, of_part};
 use super::terms::Terms;
 use super::work::Work;
-use crate::batches::{size, with_columns};
+use crate::batches::size;
 use crate::feed::{Feed, batches};
 
 /// Scattering has helped if it leaves a side with less than this share of its rows.
@@ -95,7 +96,7 @@ pub fn join_pairs(
                 };
                 while let Some(batch) = joined.try_next().await? {
                     let (_, columns, rows) = batch.into_parts();
-                    yield with_columns(&terms.schema, columns, rows)?;
+                    yield batch_of(&terms.schema, columns, rows)?;
                 }
             }
         }

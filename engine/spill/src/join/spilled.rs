@@ -12,6 +12,7 @@ use datafusion::physical_plan::metrics::BaselineMetrics;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
+use skep_vector::batch_of;
 
 use super::bloom::Bloom;
 use super::buckets::{Bucket, Scatter, bucket_count};
@@ -19,7 +20,7 @@ use super::order;
 use super::pairs::{Pair, join_pairs};
 use super::terms::Terms;
 use super::work::Work;
-use crate::batches::{compact, with_columns};
+use crate::batches::compact;
 use crate::feed::batches;
 
 pub struct Spilled {
@@ -71,7 +72,7 @@ impl Spilled {
             let unnumbered = sorted.map(move |batch| {
                 let (_, mut columns, rows) = batch?.into_parts();
                 columns.pop();
-                with_columns(&schema, columns, rows)
+                batch_of(&schema, columns, rows)
             });
             batches(&whole.schema, unnumbered)
         } else {

@@ -12,10 +12,10 @@ use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_joi
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode,
 };
+use skep_vector::batch_of;
 
 use super::keys::Keys;
 use super::{Expression, Plan};
-use crate::batches::with_columns;
 
 /// As in DataFusion, the left side is the build side.
 #[derive(Debug, Clone)]
@@ -149,7 +149,7 @@ impl Terms {
             JoinSide::Right => Arc::clone(probe.column(output.index)),
             JoinSide::None => Arc::new(BooleanArray::new(BooleanBuffer::new_unset(rows), None)),
         });
-        with_columns(&self.schema, columns.collect(), rows)
+        batch_of(&self.schema, columns.collect(), rows)
     }
 
     /// For joining a part of the rows, which must neither end the join nor tell the scan which keys there are.

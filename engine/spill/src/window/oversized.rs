@@ -14,9 +14,10 @@ use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::window::{PlainAggregateWindowExpr, StandardWindowExpr};
 use datafusion::physical_plan::WindowExpr;
 use futures::TryStreamExt;
+use skep_vector::batch_of;
 
 use super::{calls, columns_read, may_have_filter, need};
-use crate::batches::{array_size, detached, slices, with_columns};
+use crate::batches::{array_size, detached, slices};
 use crate::memory::Need;
 use crate::operator::{Batches, Task};
 use crate::spool::Spool;
@@ -53,7 +54,7 @@ pub fn results(task: Task, rows: Spool) -> Batches {
                     });
                 }
                 offset += count;
-                yield detached(&with_columns(&task.original.schema(), columns, count)?)?;
+                yield detached(&batch_of(&task.original.schema(), columns, count)?)?;
             }
         }
     })
@@ -123,6 +124,6 @@ async fn evaluated(call: &Arc<dyn WindowExpr>, rows: &Spool, need: &Need, held: 
             columns.push(concat(&Vec::from_iter(pieces.iter().map(|piece| piece.as_ref())))?);
         }
     }
-    let partition: RecordBatch = with_columns(&Arc::new(Schema::new(fields)), columns, rows.rows)?;
+    let partition: RecordBatch = batch_of(&Arc::new(Schema::new(fields)), columns, rows.rows)?;
     call.evaluate(&partition)
 }

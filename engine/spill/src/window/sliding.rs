@@ -12,9 +12,10 @@ use async_stream::try_stream;
 use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
 use datafusion::logical_expr::WindowFrameBound;
 use futures::TryStreamExt;
+use skep_vector::batch_of;
 
 use super::{boundaries, calls, columns_in, columns_read, need};
-use crate::batches::{compact_array, rows_of, size, with_columns};
+use crate::batches::{compact_array, rows_of, size};
 use crate::kernel::Kernel;
 use crate::operator::{Batches, Task};
 
@@ -105,7 +106,7 @@ impl Sliding {
             return Ok(Vec::new());
         }
         let shown = batch.columns().iter().enumerate().map(|(place, column)| self.shown(place, column));
-        let shown = with_columns(&batch.schema(), shown.collect::<Result<_>>()?, rows)?;
+        let shown = batch_of(&batch.schema(), shown.collect::<Result<_>>()?, rows)?;
         self.row_size = size(&batch).div_ceil(rows);
         self.waiting_rows += rows;
         self.waiting.push_back(batch);
@@ -144,7 +145,7 @@ impl Sliding {
                 for results in &output.columns()[input.num_columns()..] {
                     columns.push(compact_array(&results.slice(0, rows))?);
                 }
-                joined.push(with_columns(&self.task.original.schema(), columns, rows)?);
+                joined.push(batch_of(&self.task.original.schema(), columns, rows)?);
                 if rows < input.num_rows() {
                     self.waiting.push_front(rows_of(&input, rows..input.num_rows()));
                 }

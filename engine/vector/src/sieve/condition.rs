@@ -93,8 +93,7 @@ impl Condition {
     }
 
     fn flags(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<BooleanBuffer> {
-        let outcomes =
-            self.expression.evaluate(&batch_of(Arc::clone(&self.schema), columns, rows)?)?.into_array(rows)?;
+        let outcomes = self.expression.evaluate(&batch_of(&self.schema, columns, rows)?)?.into_array(rows)?;
         let outcomes = as_boolean_array(&outcomes)?;
         Ok(outcomes.nulls().map_or_else(|| outcomes.values().clone(), |nulls| outcomes.values() & nulls.inner()))
     }

@@ -106,9 +106,9 @@ impl SieveExec {
         let (unpacked, schema) = (Arc::new(self.paged.schema().project(&used)?), self.schema());
         Ok(move |Pages { columns, rows }| {
             let columns = used.iter().map(|page| columns[*page].take(&rows)).try_collect()?;
-            let batch = batch_of(Arc::clone(&unpacked), columns, rows.len())?;
+            let batch = batch_of(&unpacked, columns, rows.len())?;
             let columns = outputs.iter().map(|output| output.evaluate(&batch)?.into_array(rows.len()));
-            batch_of(Arc::clone(&schema), columns.try_collect()?, rows.len())
+            batch_of(&schema, columns.try_collect()?, rows.len())
         })
     }
 }
