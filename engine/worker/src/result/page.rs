@@ -1,9 +1,12 @@
 //! Writes a `TFetchResultsResp` straight from Arrow buffers, with no allocation per value.
 
 use std::io::{Cursor, Write};
+use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{ArrowPrimitiveType, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type};
+use arrow::array::{Array, ArrayRef, AsArray, GenericByteArray, RecordBatch};
+use arrow::datatypes::{
+    ArrowPrimitiveType, ByteArrayType, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
+};
 use bytes::BufMut;
 use skep_dialect::HiveType;
 use skep_functions::{Renderer, renderer};
@@ -99,13 +102,13 @@ impl Page<'_> {
         let mut first = 0;
         for array in self.batches.iter().map(|batch| batch.column(index)) {
             let (write, nulls) = (value_writer(array, data_type, true)?, array.logical_nulls());
-            for row in 0..array.len() {
-                if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-                    bitmap[(first + row) / 8] |= 1 << ((first + row) % 8);
-                    out.put_bytes(0, variant.blank_size);
-                } else {
-                    write(row, out)?;
-                }
+            let mut next = 0;
+            let runs = nulls.as_ref().map_or_else(|| vec![(0, array.len())], |nulls| nulls.valid_slices().collect());
+            for (start, end) in runs.into_iter().chain([(array.len(), array.len())]) {
+                (first + next..first + start).for_each(|row| bitmap[row / 8] |= 1 << (row % 8));
+                out.put_bytes(0, (start - next) * variant.blank_size);
+                write(start..end, out)?;
+                next = end;
             }
             first += array.len();
         }
@@ -131,7 +134,7 @@ impl Page<'_> {
                 field(STRUCT, variant.id, out);
                 if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
                     field(variant.wire_type, 1, out);
-                    write(row, out)?;
+                    write(row..row + 1, out)?;
                 }
                 out.extend([STOP, STOP]);
             }
@@ -155,12 +158,17 @@ fn variant(data_type: &HiveType, has_binary: bool) -> Variant {
     Variant { id, wire_type, blank_size }
 }
 
-/// Writes a row's value as Thrift does.
-fn value_writer<'a>(array: &'a ArrayRef, data_type: &HiveType, has_binary: bool) -> Result<Renderer<'a>> {
+/// Writes the values of some rows, none of which is NULL, as Thrift does.
+type ValueWriter<'a> = Box<dyn Fn(Range<usize>, &mut Vec<u8>) -> Result<()> + 'a>;
+
+fn value_writer<'a>(array: &'a ArrayRef, data_type: &HiveType, has_binary: bool) -> Result<ValueWriter<'a>> {
     Ok(match *data_type {
         HiveType::Boolean => {
             let array = array.as_boolean();
-            Box::new(|row, out| Ok(out.write_all(&[array.value(row).into()])?))
+            Box::new(|rows, out| {
+                out.extend(rows.map(|row| u8::from(array.value(row))));
+                Ok(())
+            })
         }
         HiveType::TinyInt => fixed::<Int8Type, _>(array, i8::to_be_bytes),
         HiveType::SmallInt => fixed::<Int16Type, _>(array, i16::to_be_bytes),
@@ -168,14 +176,8 @@ fn value_writer<'a>(array: &'a ArrayRef, data_type: &HiveType, has_binary: bool)
         HiveType::BigInt => fixed::<Int64Type, _>(array, i64::to_be_bytes),
         HiveType::Float => fixed::<Float32Type, _>(array, |value| widen(value).to_be_bytes()),
         HiveType::Double => fixed::<Float64Type, _>(array, f64::to_be_bytes),
-        HiveType::Binary if has_binary => {
-            let array = array.as_binary::<i32>();
-            sized(|row, out| Ok(out.write_all(array.value(row))?))
-        }
-        HiveType::String | HiveType::Varchar(_) => {
-            let array = array.as_string::<i32>();
-            sized(|row, out| Ok(out.write_all(array.value(row).as_bytes())?))
-        }
+        HiveType::Binary if has_binary => copied(array.as_binary()),
+        HiveType::String | HiveType::Varchar(_) => copied(array.as_string()),
         _ => sized(text_writer(array, data_type)?),
     })
 }
@@ -190,19 +192,35 @@ pub fn text_writer<'a>(array: &'a ArrayRef, data_type: &HiveType) -> Result<Rend
 fn fixed<'a, T: ArrowPrimitiveType, const N: usize>(
     array: &'a ArrayRef,
     bytes: impl Fn(T::Native) -> [u8; N] + 'a,
-) -> Renderer<'a> {
+) -> ValueWriter<'a> {
     let values = array.as_primitive::<T>().values();
-    Box::new(move |row, out| Ok(out.write_all(&bytes(values[row]))?))
+    Box::new(move |rows, out| {
+        out.extend(values[rows].iter().flat_map(|value| bytes(*value)));
+        Ok(())
+    })
 }
 
-/// Puts the length before whatever `write` appends.
-fn sized<'a>(write: impl Fn(usize, &mut Vec<u8>) -> datafusion::common::Result<()> + 'a) -> Renderer<'a> {
-    Box::new(move |row, out| {
-        out.put_i32(0);
-        let start = out.len();
-        write(row, out)?;
-        let length = (out.len() - start) as i32;
-        out[start - 4..start].copy_from_slice(&length.to_be_bytes());
+fn copied<T: ByteArrayType<Offset = i32>>(array: &GenericByteArray<T>) -> ValueWriter<'_> {
+    let (offsets, bytes) = (array.value_offsets(), array.value_data());
+    Box::new(move |rows, out| {
+        for ends in offsets[rows.start..=rows.end].windows(2) {
+            out.extend_from_slice(&(ends[1] - ends[0]).to_be_bytes());
+            out.extend_from_slice(&bytes[ends[0] as usize..ends[1] as usize]);
+        }
+        Ok(())
+    })
+}
+
+/// Puts the length before each text.
+fn sized(write: Renderer<'_>) -> ValueWriter<'_> {
+    Box::new(move |rows, out| {
+        for row in rows {
+            out.extend_from_slice(&[0; 4]);
+            let start = out.len();
+            write(row, out)?;
+            let length = (out.len() - start) as i32;
+            out[start - 4..start].copy_from_slice(&length.to_be_bytes());
+        }
         Ok(())
     })
 }

@@ -12,7 +12,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use arrow::ipc::reader::StreamReader;
+use arrow::buffer::Buffer;
+use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use bytesize::ByteSize;
 use parking_lot::Mutex;
@@ -26,6 +27,8 @@ const READ_AHEAD: u64 = 32 << 20;
 /// A query that has had to wait goes on only from here, so that it does not queue again for each batch.
 const RESUME_AHEAD: u64 = 24 << 20;
 const MAX_PAGE_SIZE: u64 = 16 << 20;
+/// A guess at what Arrow's stream adds to a batch: its schema, and a bitmap for each column.
+const HEADERS_SIZE: u64 = 64 << 10;
 /// How long a fetch that has some rows waits for a full page.
 const PAGE_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -101,7 +104,7 @@ impl Spool {
             return Ok(());
         }
         let fits = self.index.borrow().size + in_memory <= MEMORY_SIZE;
-        let (place, size) = if fits { (Place::Memory(batch), in_memory) } else { self.store(&batch)? };
+        let (place, size) = if fits { (Place::Memory(batch), in_memory) } else { self.store(&batch, in_memory)? };
         self.index.send_modify(|index| {
             index.chunks.push_back(Chunk { first_row: index.rows, rows, size_before: index.size, size, place });
             index.rows += rows;
@@ -207,8 +210,9 @@ impl Spool {
         is_small.then(|| index.chunks.iter().map(in_memory).collect())?
     }
 
-    fn store(&self, batch: &RecordBatch) -> Result<(Place, u64)> {
-        let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+    fn store(&self, batch: &RecordBatch, in_memory: u64) -> Result<(Place, u64)> {
+        let bytes = Vec::with_capacity((in_memory + HEADERS_SIZE).min(MAX_PAGE_SIZE) as usize);
+        let mut writer = StreamWriter::try_new(bytes, batch.schema_ref())?;
         writer.write(batch)?;
         let bytes = writer.into_inner()?;
 
@@ -230,8 +234,8 @@ impl Spool {
             (Place::Disk { file, offset }, _) => {
                 let mut bytes = vec![0; chunk.size as usize];
                 file.read_exact_at(&mut bytes, *offset)?;
-                let batch = StreamReader::try_new(&bytes[..], None)?.next();
-                let batch = batch.ok_or_else(|| Error::Internal("a spooled chunk holds no rows".into()))??;
+                let batch = StreamDecoder::new().decode(&mut Buffer::from_vec::<u8>(bytes))?;
+                let batch = batch.ok_or_else(|| Error::Internal("a spooled chunk holds no rows".into()))?;
                 Ok(decoded.insert((chunk.first_row, batch)).1.clone())
             }
         }
