@@ -1,7 +1,6 @@
 //! The global dictionaries, in which each value of a column has a number that never changes.
 
 use std::collections::HashMap;
-use std::fmt::Write;
 
 use sqlx::AssertSqlSafe;
 
@@ -20,20 +19,22 @@ pub struct DictionaryKey {
 impl Snapshot {
     /// The numbers of those values that have one.
     pub async fn look_up(&mut self, key: &DictionaryKey, values: &[&[u8]]) -> Result<HashMap<Vec<u8>, i64>> {
+        // One text for any number of values, so that it is prepared once.
+        let places: Vec<_> = (3..VALUES_AT_ONCE + 3).map(|place| format!("(${place})")).collect();
+        // A seek for each value. Given equalities, PostgreSQL reads all of a dictionary that is newer than its statistics.
+        let text = format!(
+            "SELECT column1, (
+                SELECT CASE WHEN (table_id, column_id, value) = ($1, $2, column1) THEN id END FROM dictionaries
+                WHERE (table_id, column_id, value) >= ($1, $2, column1) ORDER BY table_id, column_id, value LIMIT 1
+            ) FROM (VALUES {}) AS wanted",
+            places.join(", ")
+        );
         let mut found = HashMap::new();
         for values in values.chunks(VALUES_AT_ONCE) {
-            // One text for any number of values, so that it is prepared once.
-            let places = (4..VALUES_AT_ONCE + 3).fold("$3".to_owned(), |mut text, place| {
-                let _ = write!(text, ", ${place}");
-                text
-            });
-            let text = format!(
-                "SELECT value, id FROM dictionaries WHERE table_id = $1 AND column_id = $2 AND value IN ({places})"
-            );
-            let query = sqlx::query_as(AssertSqlSafe(text)).bind(key.table.as_str()).bind(i64::from(key.column));
+            let query = sqlx::query_as(AssertSqlSafe(&*text)).bind(key.table.as_str()).bind(i64::from(key.column));
             let query = values.iter().cycle().take(VALUES_AT_ONCE).fold(query, |query, value| query.bind(*value));
-            let rows: Vec<(Vec<u8>, i64)> = query.fetch_all(self.connection().await?).await?;
-            found.extend(rows);
+            let rows: Vec<(Vec<u8>, Option<i64>)> = query.fetch_all(self.connection().await?).await?;
+            found.extend(rows.into_iter().filter_map(|(value, id)| Some((value, id?))));
         }
         Ok(found)
     }
