@@ -19,6 +19,8 @@ use crate::selectivity::{self, number};
 
 /// For a source that does not know its size. Taken as large, so that a side of known size is built in its place.
 const UNKNOWN_ROWS: f64 = 1e9;
+/// Leaves room for the error in a count of distinct values.
+const NEARLY_ALL: f64 = 0.9;
 
 #[derive(Debug)]
 pub struct Estimate {
@@ -43,6 +45,16 @@ pub struct Values {
 impl Values {
     fn unknown(rows: f64) -> Self {
         Self { rows, distinct: rows, remaining: rows, bounds: None, is_counted: false }
+    }
+
+    /// As if it had every value of a primary key within its own range. One that repeats values may refer to only some of
+    /// the keys, and a filter there picks from all of them.
+    fn filled_from(&self, other: &Self) -> Self {
+        let is_unique = |values: &Self| values.distinct >= values.rows * NEARLY_ALL;
+        let Some(((low, high), (other_low, other_high))) = self.bounds.zip(other.bounds) else { return *self };
+        let overlap = (high.min(other_high) - low.max(other_low) + 1.0) / (other_high - other_low + 1.0);
+        let keys = if is_unique(other) && !is_unique(self) { other.distinct * overlap } else { 0.0 };
+        Self { rows: self.rows.max(keys), distinct: self.distinct.max(keys), ..*self }
     }
 
     /// As if the column went on, as densely, across the other's range too, but for no more values than are left there.
@@ -70,6 +82,7 @@ impl Estimate {
 /// be a primary key, and a compound key to have no more values than its table has rows.
 pub fn key_count(pairs: impl IntoIterator<Item = (Values, Values)>) -> f64 {
     let (combinations, rows) = pairs.into_iter().fold((1.0, 1.0_f64), |(combinations, rows), (left, right)| {
+        let (left, right) = (left.filled_from(&right), right.filled_from(&left));
         let (left, right) = (left.widened_to(&right), right.widened_to(&left));
         (combinations * left.distinct.min(right.distinct), rows.max(left.rows.min(right.rows)))
     });

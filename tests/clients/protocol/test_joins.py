@@ -113,3 +113,33 @@ def test_one_year_of_a_long_calendar_is_not_taken_to_leave_few_facts(session):
     plan = session.rows(f"EXPLAIN {sql} WHERE year = 84")
     # A build side is shown first.
     assert "/facts" in [line for (line,) in plan if "DataSourceExec" in line][-1]
+
+
+def scan_order(session, folder, tables, sql):
+    """Each join's build side comes first. DuckDB counts the values of each row group."""
+    for table, rows in tables.items():
+        (folder / table).mkdir()
+        duckdb.execute(f"COPY ({rows}) TO '{folder / table}/0.parquet' (ROW_GROUP_SIZE 20480)")
+        session.run(f"CREATE TABLE {table} USING parquet LOCATION '{folder / table}'")
+    scans = [line for (line,) in session.rows(f"EXPLAIN {sql}") if "DataSourceExec" in line]
+    return [next(table for table in tables if f"/{table}/" in scan) for scan in scans]
+
+
+def test_a_sorted_column_has_the_values_of_all_its_row_groups(session, tmp_path):
+    tables = {
+        "stock": "SELECT range // 2048 AS day FROM range(204800)",
+        "holidays": "SELECT range * 2 AS day FROM range(30)",
+    }
+    sql = "SELECT day FROM (SELECT day FROM stock GROUP BY day) s JOIN holidays USING (day)"
+    assert scan_order(session, tmp_path, tables, sql) == ["holidays", "stock"]
+
+
+def test_a_filter_thins_facts_that_refer_to_only_some_of_its_keys(session, tmp_path):
+    tables = {
+        "sales": "SELECT range % 1000 * 200 AS buyer, range % 3001 AS item FROM range(100000)",
+        "buyers": "SELECT range AS buyer, range % 70 AS kind FROM range(200000)",
+        "goods": "SELECT range AS item FROM range(5000)",
+    }
+    sql = "SELECT count(*) FROM sales JOIN goods USING (item) JOIN buyers USING (buyer)"
+    order = scan_order(session, tmp_path, tables, f"{sql} WHERE kind = 10")
+    assert order == ["buyers", "sales", "goods"]

@@ -1,9 +1,11 @@
 //! A Parquet file's footer, as Hive reads it: names in lower case, and types from the Parquet schema alone.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
 use datafusion::common::ColumnStatistics;
+use datafusion::common::stats::Precision;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
@@ -103,6 +105,8 @@ impl Footer {
         for (field, known) in as_stored.fields().iter().zip(&mut statistics.column_statistics) {
             if field.name().is_empty() {
                 *known = ColumnStatistics::new_unknown();
+            } else if let Precision::Inexact(count) = &mut known.distinct_count {
+                *count = distinct_count(&self.metadata, field.name()).max(*count);
             }
         }
         let decoded: Fields = self.columns.iter().map(|column| kept_as_bytes(column, table)).collect();
@@ -111,6 +115,19 @@ impl Footer {
             .with_arrow_schema(Arc::new(Schema::new(decoded)))
             .with_extension(Stored(self.marked.clone())))
     }
+}
+
+/// DataFusion gives the count of one row group, which may hold one month of many. Here, only row groups with the same
+/// bounds are taken to hold the same values.
+fn distinct_count(metadata: &ParquetMetaData, name: &str) -> usize {
+    let leaves = metadata.file_metadata().schema_descr().columns();
+    let Some(leaf) = leaves.iter().position(|leaf| leaf.path().parts() == [name]) else { return 0 };
+    let mut by_bounds = HashMap::new();
+    for known in metadata.row_groups().iter().filter_map(|group| group.column(leaf).statistics()) {
+        let count = by_bounds.entry((known.min_bytes_opt(), known.max_bytes_opt())).or_insert(0);
+        *count = known.distinct_count_opt().map_or(0, |count| count as usize).max(*count);
+    }
+    by_bounds.into_values().fold(0, usize::saturating_add)
 }
 
 /// DataFusion would decode bytes as the string that a table declares, and nothing would check that they are UTF-8.
