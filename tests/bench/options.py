@@ -77,7 +77,7 @@ def parse() -> Options:
     add("--driver", choices=hive.VERSIONS, default="4.1.0", help="version of hive-jdbc")
     add("--scale", type=float, default=1, help="TPC-H and TPC-DS scale factor")
     add("--starts", type=positive, default=5, help="timed starts of each server")
-    add("--repeats", type=positive, default=300, help="timed rounds of each latency row")
+    add("--repeats", type=positive, default=1000, help="timed rounds of each latency row")
     add("--warm-up", type=float, default=30, help="most seconds to warm up for small queries")
     add("--window", type=positive, default=10, help="seconds over which lookups are counted")
     add("--warm-runs", type=positive, default=3, help="runs of a suite or fetch after the first")
