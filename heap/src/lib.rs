@@ -4,7 +4,7 @@ use std::time::Duration;
 
 pub use mimalloc::MiMalloc as Allocator;
 
-/// How often an idle process should [`give_back`]. By then the threads of its last statements have ended.
+/// How often a process should [`give_back`], when it has nothing else to do.
 pub const REST: Duration = Duration::from_secs(15);
 
 /// Returns freed memory to the system: what all threads share, and what this one keeps for itself. The allocator does

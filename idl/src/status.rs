@@ -55,6 +55,12 @@ impl TOperationHandle {
 }
 
 impl Report {
+    /// Whether a statement with this first report leaves nothing to ask its worker, whatever size of page the client
+    /// wants. Both ends then forget it, with no call to close it.
+    pub fn is_last(&self) -> bool {
+        self.ended && (self.schema.is_none() || self.whole_result.as_ref().is_some_and(|whole| whole.row_count <= 1))
+    }
+
     /// Of an operation that changes nothing and has nothing more to say.
     pub fn bare(state: TOperationState, has_result_set: bool) -> Self {
         Self {

@@ -31,6 +31,7 @@ mod rewrite;
 mod rights;
 mod run;
 mod statements;
+mod threads;
 mod watched;
 
 use std::sync::Arc;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use dashmap::DashMap;
-use skep_idl::link::Context;
+use skep_idl::link::{Context, Report};
 use skep_idl::tcli::*;
 use skep_idl::{Message, Method, decode, encode, read_frame};
 use tokio::io::{AsyncWriteExt, BufReader};
@@ -20,6 +20,7 @@ use crate::MAX_ACTIVE_OPERATIONS;
 use crate::engine::Engine;
 use crate::operation::{Event, Operation, QUICK};
 use crate::run::Run;
+use crate::threads::Threads;
 
 /// How often the gateway hears of an operation that is still running.
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
@@ -27,12 +28,17 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 struct Link {
     engine: Arc<Engine>,
     operations: DashMap<Vec<u8>, Arc<Operation>>,
-    threads: Arc<Semaphore>,
+    places: Arc<Semaphore>,
+    threads: Arc<Threads>,
 }
 
 pub async fn serve(listener: UnixListener, engine: Arc<Engine>) -> io::Result<()> {
-    let link =
-        Arc::new(Link { engine, operations: DashMap::new(), threads: Arc::new(Semaphore::new(MAX_ACTIVE_OPERATIONS)) });
+    let link = Arc::new(Link {
+        engine,
+        operations: DashMap::new(),
+        places: Arc::new(Semaphore::new(MAX_ACTIVE_OPERATIONS)),
+        threads: Arc::default(),
+    });
     loop {
         let (stream, _) = listener.accept().await?;
         if stream.peer_cred().is_ok_and(|peer| peer.pid() == Some(parent_id() as i32)) {
@@ -52,19 +58,23 @@ impl Link {
         let mut stream = BufReader::new(stream);
         loop {
             let call = Message::parse(read_frame(&mut stream, i32::MAX as usize).await?)?;
-            let (payload, operation) = self.answer(&call).await?;
-            let report = operation.map(|operation| encode(&operation.report()));
-            stream.write_all(&call.reply(payload, report).to_frame().with_length()).await?;
+            let (payload, report) = self.answer(&call).await?;
+            stream.write_all(&call.reply(payload, report.as_ref().map(encode)).to_frame().with_length()).await?;
         }
     }
 
-    async fn answer(&self, call: &Message) -> skep_idl::Result<(Bytes, Option<Arc<Operation>>)> {
+    async fn answer(&self, call: &Message) -> skep_idl::Result<(Bytes, Option<Report>)> {
         // Every reply of TCLIService starts with its status. All else that the gateway needs is in the report.
         let bare = |status| encode(&TCloseOperationResp { status });
         let method = Method::from_name(&call.name).ok_or_else(|| skep_idl::Error::Malformed(call.name.clone()))?;
         if let Some(context) = &call.link {
-            let operation = self.start(method, call.payload.clone(), decode(context)?).await;
-            return Ok((bare(TStatus::success()), Some(operation)));
+            let context: Context = decode(context)?;
+            let id = context.operation_id.clone();
+            let report = self.start(method, call.payload.clone(), context).await.report();
+            if report.is_last() {
+                self.operations.remove(&id);
+            }
+            return Ok((bare(TStatus::success()), Some(report)));
         }
 
         // Every other request starts with its operation's handle.
@@ -78,7 +88,8 @@ impl Link {
                 let _ = timeout(REPORT_INTERVAL, operation.until(|state| state.phase.for_client().is_terminal())).await;
             }
             Method::FetchResults => {
-                return Ok((fetch(&operation, &decode(&call.payload)?).await.unwrap_or_else(bare), Some(operation)));
+                let page = fetch(&operation, &decode(&call.payload)?).await.unwrap_or_else(bare);
+                return Ok((page, Some(operation.report())));
             }
             Method::CancelOperation => drop(operation.apply(Event::Cancel)),
             Method::CloseOperation => {
@@ -87,7 +98,7 @@ impl Link {
             }
             _ => return Err(skep_idl::Error::Malformed(format!("{} came with no context", call.name))),
         }
-        Ok((bare(TStatus::success()), Some(operation)))
+        Ok((bare(TStatus::success()), Some(operation.report())))
     }
 
     async fn start(&self, method: Method, request: Bytes, context: Context) -> Arc<Operation> {
@@ -95,7 +106,7 @@ impl Link {
         // At the highest level, so that it marks the lines of every level.
         let operation = Arc::new(Operation::new(tracing::error_span!("statement", query = %id)));
         self.operations.insert(context.operation_id.clone(), Arc::clone(&operation));
-        let Ok(thread) = Arc::clone(&self.threads).try_acquire_owned() else {
+        let Ok(place) = Arc::clone(&self.places).try_acquire_owned() else {
             let text = format!("This user already has the limit of {MAX_ACTIVE_OPERATIONS} unfinished statements");
             operation.apply(Event::Fail(TStatus::error("53000", 0, text)));
             return operation;
@@ -110,10 +121,13 @@ impl Link {
             });
         }
         let run = Run { engine: Arc::clone(&self.engine), operation: Arc::clone(&operation), context, claim: None };
-        tokio::task::spawn_blocking(move || {
+        let started = self.threads.run(Box::new(move || {
             run.to_end(method, &request);
-            drop(thread);
-        });
+            drop(place);
+        }));
+        if let Err(error) = started {
+            operation.apply(Event::Fail(TStatus::error("53000", 0, format!("Cannot start a thread: {error}"))));
+        }
 
         let settled = operation
             .until(|state| state.kind.is_some_and(|kind| kind.writes) || state.phase.for_client().is_terminal());

@@ -28,6 +28,11 @@ pub trait Site: Send + Sync {
     /// An encoded `TFetchResultsResp` of rows.
     async fn fetch(&self, request: TFetchResultsReq) -> Result<(Bytes, Report)>;
     async fn close(&self);
+
+    /// Whether there is nothing left to close.
+    fn is_forgotten(&self) -> bool {
+        false
+    }
 }
 
 /// An operation's existence at a site. Dropping it closes the operation there.
@@ -39,8 +44,10 @@ pub struct Placement {
 
 impl Drop for Placement {
     fn drop(&mut self) {
-        let site = Arc::clone(&self.site);
-        tokio::spawn(async move { site.close().await });
+        if !self.site.is_forgotten() {
+            let site = Arc::clone(&self.site);
+            tokio::spawn(async move { site.close().await });
+        }
     }
 }
 

@@ -18,6 +18,7 @@ use crate::secrets::{MASK, is_secret};
 struct OnWorker {
     engine: Arc<Engine>,
     handle: TOperationHandle,
+    is_forgotten: bool,
 }
 
 pub async fn place(operation: &Operation, lease: Lease) -> Result<(Placement, Report)> {
@@ -45,9 +46,11 @@ pub async fn place(operation: &Operation, lease: Lease) -> Result<(Placement, Re
         address: Some(operation.peer.to_string()),
         arrow,
     };
-    let site = OnWorker { engine: Arc::clone(&lease), handle: TOperationHandle::on_link(operation.id) };
+    let mut site =
+        OnWorker { engine: Arc::clone(&lease), handle: TOperationHandle::on_link(operation.id), is_forgotten: false };
     let (_, report) =
         site.ask(Message::call(request.method.name(), request.payload.clone(), Some(encode(&context)))).await?;
+    site.is_forgotten = report.is_last();
     Ok((Placement { site: Arc::new(site), lease: Some(lease) }, report))
 }
 
@@ -73,6 +76,10 @@ impl Site for OnWorker {
 
     async fn fetch(&self, request: TFetchResultsReq) -> Result<(Bytes, Report)> {
         self.ask(Message::of(&TFetchResultsReq { operation_handle: self.handle.clone(), ..request })).await
+    }
+
+    fn is_forgotten(&self) -> bool {
+        self.is_forgotten
     }
 
     async fn close(&self) {

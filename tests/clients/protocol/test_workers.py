@@ -2,6 +2,8 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -82,3 +84,22 @@ def test_a_result_that_was_read_but_never_closed_lets_its_worker_go_idle(start_s
     while operation.fetch(1000).rows:
         pass
     until(lambda: has_ended(worker))
+
+
+def test_a_trickle_of_statements_does_not_keep_the_threads_of_a_burst(start_skep, connect):
+    server = start_skep(settings={"worker.spares": 0})
+    session = connect(to=server)
+    burst = [session.start(ENDLESS) for _ in range(8)]
+    [worker] = server.workers()
+    until(lambda: operation_threads(worker) >= len(burst))
+    for operation in burst:
+        operation.cancel()
+    until(lambda: session.value("SELECT 1") == 1 and operation_threads(worker) <= 2)
+
+
+def operation_threads(worker):
+    count = 0
+    for name in Path(f"/proc/{worker.pid}/task").glob("*/comm"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            count += name.read_text() == "operation\n"
+    return count

@@ -72,14 +72,16 @@ impl Queue {
 
     /// Never returns. A statement that is over within a tick costs it nothing.
     pub async fn watch(&self, processors: &Processors) {
-        let mut resting_since = Instant::now();
+        let mut given_back = Instant::now();
         loop {
-            if !self.seats.lock().is_empty() || timeout(IDLE_TICK, self.has_seats.notified()).await.is_ok() {
-                resting_since = Instant::now();
-            } else if resting_since.elapsed() >= skep_heap::REST {
-                processors.on_every_thread(skep_heap::give_back);
-                skep_heap::give_back();
-                resting_since = Instant::now();
+            if self.seats().is_empty() {
+                // It asks for no long silence, which a pool's checks of its connections would never leave.
+                if given_back.elapsed() >= skep_heap::REST {
+                    processors.on_every_thread(skep_heap::give_back);
+                    skep_heap::give_back();
+                    given_back = Instant::now();
+                }
+                let _ = timeout(IDLE_TICK, self.has_seats.notified()).await;
             }
             sleep(TICK).await;
             self.seats().iter().for_each(|seat| seat.review());
