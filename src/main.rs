@@ -29,5 +29,6 @@ mod transport;
 static ALLOCATOR: skep_heap::Allocator = skep_heap::Allocator;
 
 fn main() -> std::process::ExitCode {
+    skep_heap::keep_to_small_pages();
     cli::run()
 }

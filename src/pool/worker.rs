@@ -95,8 +95,8 @@ fn private_files(config: &Config) -> impl Iterator<Item = PathBuf> {
     named.map(Option::clone).into_iter().flatten()
 }
 
-/// The environment for a worker's allocator. By default it keeps freed memory for a second, in huge pages, which is
-/// quicker, but under a small limit comes to more than the limit itself.
+/// The environment for a worker's allocator. By default it keeps freed memory for a second, which is quicker, but
+/// under a small limit comes to more than the limit itself. So would huge pages, if the operator has allowed them.
 pub fn allocator_options(setup: &Setup) -> impl Iterator<Item = (&'static str, &'static str)> {
     let is_small = [setup.memory_limit, setup.requested_memory].into_iter().flatten().any(|limit| limit <= SMALL_LIMIT);
     [("MIMALLOC_PURGE_DELAY", "0"), ("MIMALLOC_ALLOW_THP", "0")].into_iter().filter(move |_| is_small)

@@ -103,3 +103,11 @@ def operation_threads(worker):
         with suppress(FileNotFoundError, ProcessLookupError):
             count += name.read_text() == "operation\n"
     return count
+
+
+def test_huge_pages_are_off_so_that_freed_memory_stays_free(start_skep, connect):
+    server = start_skep(settings={"worker.spares": 0})
+    assert connect(to=server).value("SELECT 1") == 1
+    [worker] = server.workers()
+    for pid in [server.process.pid, worker.pid]:
+        assert "THP_enabled:\t0" in Path(f"/proc/{pid}/status").read_text()
