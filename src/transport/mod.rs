@@ -11,6 +11,7 @@ mod http;
 mod intake;
 mod kerberos;
 mod lobby;
+mod pace;
 mod sasl;
 mod sites;
 mod tls;
@@ -34,6 +35,7 @@ use self::intake::Limits;
 use self::kerberos::Kerberos;
 pub use self::kerberos::{Protection, Rules};
 use self::lobby::Lobby;
+use self::pace::Paced;
 use self::sites::Sites;
 use crate::auth::Refusal;
 use crate::config::Config;
@@ -97,6 +99,7 @@ struct Port {
     slots: Arc<Semaphore>,
     lobby: Arc<Lobby>,
     sites: Sites,
+    turn_to_poll: Arc<Semaphore>,
     routes: Router,
 }
 
@@ -108,6 +111,7 @@ pub async fn serve(listener: TcpListener, keys: Keys, gateway: Arc<Gateway>) {
         slots: Arc::new(Semaphore::new(config.max_connections.get() as usize)),
         lobby: Arc::new(Lobby::new(&config)),
         sites: Sites::new(&config),
+        turn_to_poll: pace::turn(),
         routes: http::routes(&gateway),
         gateway,
     });
@@ -171,7 +175,7 @@ async fn converse(socket: TcpStream, mut client: Client) -> Result<()> {
     socket.set_nodelay(true)?;
     SockRef::from(&socket).set_tcp_keepalive(&KEEPALIVE)?;
     let port = Arc::clone(&client.port);
-    let (mut stream, is_secure) = port.greet(open(socket, &port.keys)).await??;
+    let (mut stream, is_secure) = port.greet(open(socket, &port)).await??;
     client.is_secure = is_secure;
     let Some(first) = port.greet(stream.fill_buf()).await??.first().copied() else { return Ok(()) };
 
@@ -195,14 +199,17 @@ async fn converse(socket: TcpStream, mut client: Client) -> Result<()> {
 }
 
 /// Shakes hands if the client starts with TLS, and says whether it did.
-async fn open(socket: TcpStream, keys: &Keys) -> Result<(Stream, bool)> {
+async fn open(socket: TcpStream, port: &Port) -> Result<(Stream, bool)> {
     const TLS_HANDSHAKE: u8 = 0x16;
     let mut first = [0];
     socket.peek(&mut first).await?;
+    let (input, output) = socket.into_split();
+    let socket = tokio::io::join(Paced::new(input, Arc::clone(&port.turn_to_poll)), output);
     if first != [TLS_HANDSHAKE] {
         return Ok((BufReader::new(Box::new(socket)), false));
     }
-    let tls = keys.tls.as_ref().ok_or(Error::Unwelcome("the client asked for TLS, but tls.certificate is not set"))?;
+    let tls =
+        port.keys.tls.as_ref().ok_or(Error::Unwelcome("the client asked for TLS, but tls.certificate is not set"))?;
     Ok((BufReader::new(Box::new(tls.accept(socket).await.map_err(Error::Handshake)?)), true))
 }
 
