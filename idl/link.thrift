@@ -79,6 +79,8 @@ struct Setup {
   24: required ClusterSettings cluster
   25: required QueueSettings queue
   26: required string logFormat
+  // What the caches hold may go once it has not been used for this long.
+  27: required i64 cacheMillis
 }
 
 // All that a session remembers. It lives in the gateway, so any worker can run the session's next statement.

@@ -49,6 +49,7 @@ pub fn setup(config: &Config, sockets: Option<&Path>, requested_memory: Option<u
         catalogs: config.catalogs.clone(),
         warehouse_location: config.warehouse_location.clone(),
         cache_size: config.cache_size.0.map(|size| size.as_u64() as i64),
+        cache_millis: config.worker_idle_timeout.as_millis() as i64,
         lease_millis: config.lease_timeout.as_millis() as i64,
         grace_millis: config.grace_time.as_millis() as i64,
         compacts: config.compacts,

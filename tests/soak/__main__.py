@@ -81,7 +81,7 @@ def settings(chosen: Options) -> dict[str, object]:
     return {
         **dict.fromkeys(idle, f"{chosen.idle}s"),
         **dict.fromkeys(slow, f"{CALL_SECONDS}s"),
-        "warehouse.cache_size": f"{levels.CACHE_MIB}MiB",
+        "warehouse.cache_size": "64MiB",
         "server.log_format": "json",
     }
 

@@ -16,14 +16,13 @@ from soak.census import MIB, Holdings
 from soak.over_rest import Rest
 from soak.work import ENDLESS_ROWS
 
-CACHE_MIB = 64
 # Memory cannot return exactly: the allocator keeps freed pages, and SQLite a cache for each
-# connection. A worker's cache of decoded pages comes on top.
+# connection. A worker's own caches get no allowance: they must have emptied.
 GATEWAY_MIB, WORKER_MIB = 64, 128
 # Pools keep what they have opened: 16 connections to a SQLite database, with two files each, and
 # 32 sockets to a worker. The gateway has three databases.
 SQLITE_POOL, LINK_POOL = 2 * 16, 32
-# For what should follow at once on a timeout, on a busy machine.
+# For what should follow at once on a timeout, on a busy machine. Caches take two timeouts.
 PATIENCE = 60
 
 
@@ -75,7 +74,7 @@ class Gauge:
             "At rest: active statements": Level(self._metric("active_statements")),
             "At rest: bytes that operators have reserved": Level(self._metric("work_memory_bytes")),
             "At rest: spool and spill files": Level(found.unnamed),
-            **_of("At rest: any worker's", found.workers, WORKER_MIB + CACHE_MIB, 1, LINK_POOL),
+            **_of("At rest: any worker's", found.workers, WORKER_MIB, 1, LINK_POOL),
         }
 
     def _idle(self) -> Levels:
@@ -86,7 +85,7 @@ class Gauge:
             "Idle: scratch locks and folders": Level(census.scratch_claims(self._data_dir)),
             "Idle: scratch files and staging folders": Level(census.scratch_files(self._data_dir)),
             **_of("Idle: the gateway's", [found.gateway], GATEWAY_MIB, 3, 0),
-            **_of("Idle: the job worker's", found.job_workers, WORKER_MIB + CACHE_MIB, 1, 0),
+            **_of("Idle: the job worker's", found.job_workers, WORKER_MIB, 1, 0),
         }
 
     def _prove_that_spools_show(self) -> None:

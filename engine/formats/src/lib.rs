@@ -30,6 +30,7 @@ use skep_functions::Zone;
 use skep_metastore::{Encoding, FileFormat};
 
 pub use columnar::evolution::is_readable;
+pub use columnar::footers::sweep_footers;
 pub use notices::{Counted, Notices};
 pub use parquet::through_cache;
 

@@ -59,6 +59,8 @@ struct Entries<V> {
     size: usize,
     /// It counts the calls.
     clock: u64,
+    /// The clock at the last sweep.
+    swept: u64,
     /// The normal ones and then the favoured, least recently used first.
     queues: [LinkedHashMap<Address, Entry<V>>; 2],
     /// When each was last missed, by its address's hash.
@@ -73,7 +75,8 @@ struct Entry<V> {
 
 impl<V: Clone> Cache<V> {
     pub fn new(capacity: usize) -> Self {
-        let entries = Entries { size: 0, clock: 0, queues: Default::default(), misses: LruCache::new(MISSES) };
+        let entries =
+            Entries { size: 0, clock: 0, swept: 0, queues: Default::default(), misses: LruCache::new(MISSES) };
         Self { capacity, entries: Mutex::new(entries), gathered: AtomicUsize::new(0) }
     }
 
@@ -137,6 +140,22 @@ impl<V: Clone> Cache<V> {
             entries.size -= evicted.size;
         }
     }
+
+    /// Drops what has not been used since the last sweep, unless it is favoured.
+    pub fn sweep(&self) {
+        let mut entries = self.entries.lock();
+        let Entries { size, clock, swept, queues: [normal, _], misses } = &mut *entries;
+        let (since, mut unused) = (std::mem::replace(swept, *clock), Vec::new());
+        while normal.front().is_some_and(|(_, entry)| entry.used <= since) {
+            unused.extend(normal.pop_front().inspect(|(_, entry)| *size -= entry.size));
+        }
+        normal.shrink_to_fit();
+        if since == *clock {
+            *misses = LruCache::new(MISSES);
+        }
+        // Scans need not wait while gigabytes are freed.
+        drop(entries);
+    }
 }
 
 impl<V> Entries<V> {
@@ -179,6 +198,22 @@ mod tests {
         assert_eq!(left_after(&[Normal; 5]), [2, 3, 4]);
         assert_eq!(left_after(&[Favoured, Normal, Normal, Normal, Bypass]), [0, 2, 3]);
         assert_eq!(left_after(&[Favoured, Favoured, Favoured, Favoured, Normal]), [1, 2, 3]);
+    }
+
+    #[test]
+    fn a_sweep_drops_what_has_not_been_used_since_the_last_and_frees_its_room() {
+        let (cache, file) = with_room_for_three();
+        let kept = || (0..5).filter_map(|offset| cache.get(&file, offset, Normal)).collect::<Vec<_>>();
+        [Favoured, Normal, Normal].into_iter().zip(0..).for_each(|(caching, at)| cache.put(&file, at, caching, at, 10));
+        cache.sweep();
+        cache.get(&file, 1, Normal);
+        cache.sweep();
+        assert_eq!(cache.get(&file, 2, Normal), None);
+        cache.put(&file, 3, Normal, 3, 10);
+        assert_eq!(kept(), [0, 1, 3]);
+        cache.sweep();
+        cache.sweep();
+        assert!(kept().is_empty());
     }
 
     #[test]

@@ -142,6 +142,12 @@ impl Warehouse {
     pub fn page_cache(&self) -> &Arc<skep_vector::PageCache> {
         &self.caches.pages
     }
+
+    /// Drops the pages and indexes that have not been used since the last call.
+    pub fn sweep_caches(&self) {
+        self.caches.pages.sweep();
+        self.caches.indexes.sweep();
+    }
 }
 
 /// For the rows that one stream of a write gathers, or the blocks that one merge holds.

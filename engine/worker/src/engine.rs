@@ -28,6 +28,8 @@ use tokio::runtime::Handle;
 use crate::admission::Queue;
 use crate::error::Result;
 
+const MIN_SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+
 pub struct Engine {
     pub storage: Arc<Storage>,
     pub warehouse: Arc<Warehouse>,
@@ -106,6 +108,15 @@ impl Engine {
         let mut state = if is_lookup { &self.for_lookups } else { &self.datafusion }.clone();
         state.mark_start_execution();
         state
+    }
+
+    /// Never returns. A trickle of small statements keeps a worker alive, and should not keep all that it has ever read.
+    pub async fn sweep_caches(self: Arc<Self>, interval: Duration) {
+        loop {
+            tokio::time::sleep(interval.max(MIN_SWEEP_INTERVAL)).await;
+            self.warehouse.sweep_caches();
+            skep_formats::sweep_footers(&self.storage.runtime());
+        }
     }
 
     /// How a sieve can read a leaf, if that is a table's scan.

@@ -35,6 +35,7 @@ mod threads;
 mod watched;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use skep_dialect::STACK_SIZE;
 use skep_governor::Processors;
@@ -93,6 +94,7 @@ fn with_engine(
         tokio::spawn(async move { watching.queue.watch(&watching.processors).await });
         tokio::spawn(Arc::clone(&engine.warehouse).beat());
         engine.compute.spawn(Arc::clone(&engine.warehouse).keep_up());
+        engine.compute.spawn(Arc::clone(&engine).sweep_caches(Duration::from_millis(setup.cache_millis as u64)));
         work(engine).await
     })
 }

@@ -547,10 +547,11 @@ pub struct Setup {
   pub cluster: ClusterSettings,
   pub queue: QueueSettings,
   pub log_format: String,
+  pub cache_millis: i64,
 }
 
 impl Setup {
-  pub fn new<F4, F10, F11, F15, F16>(socket_path: String, data_dir: String, allowed_roots: Vec<String>, memory_limit: F4, max_running_statements: i32, max_spool_size: i64, product_version: String, create_demo: bool, log_level: String, metastore_url: F10, requested_memory: F11, s3: BTreeMap<String, String>, hdfs: BTreeMap<String, String>, catalogs: BTreeMap<String, String>, warehouse_location: F15, cache_size: F16, lease_millis: i64, grace_millis: i64, compacts: bool, jobs: JobSettings, policy: Policy, private_files: Vec<String>, spill: SpillSettings, cluster: ClusterSettings, queue: QueueSettings, log_format: String) -> Setup where F4: Into<Option<i64>>, F10: Into<Option<String>>, F11: Into<Option<i64>>, F15: Into<Option<String>>, F16: Into<Option<i64>> {
+  pub fn new<F4, F10, F11, F15, F16>(socket_path: String, data_dir: String, allowed_roots: Vec<String>, memory_limit: F4, max_running_statements: i32, max_spool_size: i64, product_version: String, create_demo: bool, log_level: String, metastore_url: F10, requested_memory: F11, s3: BTreeMap<String, String>, hdfs: BTreeMap<String, String>, catalogs: BTreeMap<String, String>, warehouse_location: F15, cache_size: F16, lease_millis: i64, grace_millis: i64, compacts: bool, jobs: JobSettings, policy: Policy, private_files: Vec<String>, spill: SpillSettings, cluster: ClusterSettings, queue: QueueSettings, log_format: String, cache_millis: i64) -> Setup where F4: Into<Option<i64>>, F10: Into<Option<String>>, F11: Into<Option<i64>>, F15: Into<Option<String>>, F16: Into<Option<i64>> {
     Setup {
       socket_path,
       data_dir,
@@ -578,6 +579,7 @@ impl Setup {
       cluster,
       queue,
       log_format,
+      cache_millis,
     }
   }
 }
@@ -611,6 +613,7 @@ impl TSerializable for Setup {
     let mut f_24: Option<ClusterSettings> = None;
     let mut f_25: Option<QueueSettings> = None;
     let mut f_26: Option<String> = None;
+    let mut f_27: Option<i64> = None;
     loop {
       let field_ident = i_prot.read_field_begin()?;
       if field_ident.field_type == TType::Stop {
@@ -755,6 +758,10 @@ impl TSerializable for Setup {
           let val = i_prot.read_string()?;
           f_26 = Some(val);
         },
+        27 => {
+          let val = i_prot.read_i64()?;
+          f_27 = Some(val);
+        },
         _ => {
           i_prot.skip(field_ident.field_type)?;
         },
@@ -783,6 +790,7 @@ impl TSerializable for Setup {
     verify_required_field_exists("Setup.cluster", &f_24)?;
     verify_required_field_exists("Setup.queue", &f_25)?;
     verify_required_field_exists("Setup.log_format", &f_26)?;
+    verify_required_field_exists("Setup.cache_millis", &f_27)?;
     let ret = Setup {
       socket_path: f_1.expect("auto-generated code should have checked for presence of required fields"),
       data_dir: f_2.expect("auto-generated code should have checked for presence of required fields"),
@@ -810,6 +818,7 @@ impl TSerializable for Setup {
       cluster: f_24.expect("auto-generated code should have checked for presence of required fields"),
       queue: f_25.expect("auto-generated code should have checked for presence of required fields"),
       log_format: f_26.expect("auto-generated code should have checked for presence of required fields"),
+      cache_millis: f_27.expect("auto-generated code should have checked for presence of required fields"),
     };
     Ok(ret)
   }
@@ -926,6 +935,9 @@ impl TSerializable for Setup {
     o_prot.write_field_end()?;
     o_prot.write_field_begin(&TFieldIdentifier::new("logFormat", TType::String, 26))?;
     o_prot.write_string(&self.log_format)?;
+    o_prot.write_field_end()?;
+    o_prot.write_field_begin(&TFieldIdentifier::new("cacheMillis", TType::I64, 27))?;
+    o_prot.write_i64(self.cache_millis)?;
     o_prot.write_field_end()?;
     o_prot.write_field_stop()?;
     o_prot.write_struct_end()

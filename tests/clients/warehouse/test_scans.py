@@ -1,8 +1,11 @@
 """What a scan leaves out, and what it finds in the cache, as EXPLAIN ANALYZE tells it."""
 
 import re
+import time
 
 import pytest
+
+from protocol.waiting import until
 
 ROWS = 100_000
 BLOCK = 8192
@@ -170,3 +173,24 @@ def test_the_cache_is_bounded_and_evicts_in_memory_tables_last(session):
     assert pages("large")[0] > 0
     assert pages("favoured")[0] == 0
     assert pages("ordinary")[0] > ROWS // BLOCK
+
+
+def test_a_worker_that_stays_drops_the_pages_that_it_no_longer_uses(start_skep, connect):
+    idle = 3
+    server = start_skep(settings={"worker.spares": 0, "worker.idle_timeout": f"{idle}s"})
+    session = connect(to=server)
+    session.run("CREATE TABLE hot DUPLICATE KEY (id) AS SELECT id FROM range(100)")
+    session.run("CREATE TABLE cold DUPLICATE KEY (id) AS SELECT id FROM range(100)")
+
+    def is_cached(name):
+        return figures(session, f"SELECT sum(id) FROM {name}", name)["pages_read"] == 0
+
+    def has_cold_gone():
+        deadline = time.monotonic() + 2 * idle + 1
+        while time.monotonic() < deadline:
+            assert is_cached("hot")
+            time.sleep(0.05)
+        return not is_cached("cold")
+
+    until(lambda: is_cached("hot") and is_cached("cold"))
+    until(has_cold_gone)

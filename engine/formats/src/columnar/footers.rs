@@ -4,11 +4,13 @@ use std::any::Any;
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::datatypes::{DataType, Fields};
 use datafusion::common::HashMap;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::execution::cache::cache_manager::{CachedFileMetadataEntry, FileMetadata};
+use datafusion::execution::runtime_env::RuntimeEnv;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use object_store::path::{Path, PathPart};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
@@ -37,15 +39,20 @@ pub trait Footer: Sized + Send + Sync + 'static {
     fn memory_size(&self) -> usize;
 }
 
-struct Cached<F>(Arc<F>);
+struct Cached {
+    footer: Arc<dyn Any + Send + Sync>,
+    size: usize,
+    /// Since the last sweep.
+    is_used: AtomicBool,
+}
 
-impl<F: Footer> FileMetadata for Cached<F> {
+impl FileMetadata for Cached {
     fn as_any(&self) -> &dyn Any {
         self
     }
 
     fn memory_size(&self) -> usize {
-        self.0.memory_size()
+        self.size
     }
 
     fn extra_info(&self) -> HashMap<String, String> {
@@ -59,17 +66,31 @@ pub async fn read<F: Footer>(origin: &Origin, file: &ObjectMeta) -> Result<Arc<F
     let key: Path = std::iter::once(PathPart::from(origin.url.as_str())).chain(file.location.parts()).collect();
     if let Some(entry) = cache.get(&key)
         && entry.meta == *file
-        && let Some(Cached(footer)) = entry.file_metadata.as_any().downcast_ref()
+        && let Some(Cached { footer, is_used, .. }) = entry.file_metadata.as_any().downcast_ref()
+        && let Ok(footer) = Arc::clone(footer).downcast()
     {
-        return Ok(Arc::clone(footer));
+        is_used.store(true, Relaxed);
+        return Ok(footer);
     }
     let fetched = AssertUnwindSafe(F::fetch(&*origin.store, file)).catch_unwind().await;
     let footer = match fetched.unwrap_or_else(|panic| Err(cause_of(&*panic))) {
         Ok(footer) => Arc::new(footer),
         Err(cause) => return Err(blame::<F>(origin, file, cause).await),
     };
-    cache.put(&key, CachedFileMetadataEntry::new(file.clone(), Arc::new(Cached(Arc::clone(&footer)))));
+    let cached = Cached { footer: Arc::clone(&footer) as _, size: footer.memory_size(), is_used: true.into() };
+    cache.put(&key, CachedFileMetadataEntry::new(file.clone(), Arc::new(cached)));
     Ok(footer)
+}
+
+/// Drops the footers that have not been used since the last call.
+pub fn sweep_footers(runtime: &RuntimeEnv) {
+    let cache = runtime.cache_manager.get_file_metadata_cache();
+    for (key, entry) in cache.list_entries() {
+        let cached = entry.value.file_metadata.as_any().downcast_ref::<Cached>();
+        if !cached.is_some_and(|cached| cached.is_used.swap(false, Relaxed)) {
+            cache.remove(&key);
+        }
+    }
 }
 
 /// Replaces each file of a scan with what `describe` makes of it and its footer.

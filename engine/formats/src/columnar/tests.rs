@@ -18,7 +18,7 @@ use proptest::test_runner::{RngAlgorithm, RngSeed, TestRng};
 use skep_functions::{Zone, types};
 use skep_metastore::{Encoding, FileFormat};
 
-use crate::{Format, Origin, Scan, format};
+use crate::{Format, Origin, Scan, format, sweep_footers};
 
 const BOTH: [FileFormat; 2] = [FileFormat::Orc, FileFormat::Parquet];
 
@@ -247,5 +247,18 @@ async fn equal_paths_in_two_stores_have_footers_of_their_own() {
         table.format.check_file(&table.origin, &table.file).await.unwrap();
         let (store, url) = (Arc::new(InMemory::new()), ObjectStoreUrl::parse("s3://other").unwrap());
         assert!(table.format.check_file(&Origin { store, url, ..table.origin }, &table.file).await.is_err());
+    }
+}
+
+#[tokio::test]
+async fn a_footer_is_kept_only_while_it_is_used_between_sweeps() {
+    for kind in BOTH {
+        let Table { format, origin, file, .. } = Table::of(format_of(kind, "none", "UTC"), &sample(&[], 9, 0)).await;
+        format.check_file(&origin, &file).await.unwrap();
+        origin.store.delete(&file.location).await.unwrap();
+        for (sweeps, is_kept) in [(1, true), (1, true), (2, false)] {
+            (0..sweeps).for_each(|_| sweep_footers(&origin.runtime));
+            assert_eq!(format.check_file(&origin, &file).await.is_ok(), is_kept);
+        }
     }
 }
