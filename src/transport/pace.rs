@@ -20,7 +20,7 @@ const QUICK: Duration = Duration::from_micros(100);
 const PRICE: u8 = 4;
 const MAX_CREDIT: u8 = 4 * PRICE;
 /// A thread that polls may be the only one awake, and then no other socket is watched. So it sleeps after this many.
-const POLLS_IN_A_ROW: u8 = 16;
+const POLLS_IN_A_ROW: u8 = 48;
 
 /// One connection polls at a time, and none on a single core, which its client may need.
 pub fn turn() -> Arc<Semaphore> {
@@ -122,8 +122,8 @@ mod tests {
 
     #[test]
     fn polling_has_breaks_and_ends_soon_after_the_quick_calls() {
-        let marks = polled(&format!("{}ssssss", "q".repeat(24)));
-        assert_eq!(marks, format!("....{}.PPPPPPP..", "P".repeat(16)));
+        let marks = polled(&format!("{}ssssss", "q".repeat(56)));
+        assert_eq!(marks, format!("....{}.PPPPPPP..", "P".repeat(48)));
     }
 
     #[tokio::test]
