@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use datafusion::execution::SessionState;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::future::try_join;
 use futures::{StreamExt, TryStreamExt};
 use skep_cluster::Stages;
 use skep_dialect::{ExplainMode, Planned, Query};
@@ -20,8 +21,11 @@ use crate::run::Run;
 
 impl Run {
     pub(super) async fn query(&self, query: Query) -> Result<Outcome> {
-        let place = self.admit().await?;
-        let (planned, _) = self.plan_with_views(query).await?;
+        // Tables are looked up only once it has its turn. With none, binding fills the wait for the queue's answer.
+        let (place, (planned, _)) = match query.tables.is_empty() {
+            true => try_join(self.admit(), self.plan_with_views(query)).await?,
+            false => (self.admit().await?, self.plan_with_views(query).await?),
+        };
         let (plan, context) = self.prepare(&planned.plan).await?;
         let columns = planned.columns.into_iter().map(|(name, data_type)| Column { name, data_type }).collect();
         let zone = self.zone()?;
