@@ -4,7 +4,6 @@ import re
 import time
 
 import pytest
-
 from protocol.waiting import until
 
 ROWS = 100_000
