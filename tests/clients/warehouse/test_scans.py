@@ -174,10 +174,9 @@ def test_the_cache_is_bounded_and_evicts_in_memory_tables_last(session):
     assert pages("ordinary")[0] > ROWS // BLOCK
 
 
-def test_a_worker_that_stays_drops_the_pages_that_it_no_longer_uses(start_skep, connect):
+def test_a_worker_that_stays_drops_the_pages_that_it_no_longer_uses(start_skep, connect, settings):
     idle = 3
-    server = start_skep(settings={"worker.spares": 0, "worker.idle_timeout": f"{idle}s"})
-    session = connect(to=server)
+    session = connect(to=start_skep(settings=settings | {"worker.idle_timeout": f"{idle}s"}))
     session.run("CREATE TABLE hot DUPLICATE KEY (id) AS SELECT id FROM range(100)")
     session.run("CREATE TABLE cold DUPLICATE KEY (id) AS SELECT id FROM range(100)")
 
