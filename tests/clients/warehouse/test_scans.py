@@ -192,3 +192,31 @@ def test_a_worker_that_stays_drops_the_pages_that_it_no_longer_uses(start_skep, 
 
     until(lambda: is_cached("hot") and is_cached("cold"))
     until(has_cold_gone)
+
+
+@pytest.mark.parametrize(
+    ("condition", "rows"),
+    [
+        ("n = 5L", 1),
+        ("n = '5'", 1),
+        ("n IN (5, 6L)", 2),
+        ("price < 5", 500),
+        ("price BETWEEN 0.06 - 0.01 AND 0.06 + 0.01", 3),
+        ("weight < 5.5", 6),
+        ("day = '1970-01-02'", 10),
+        ("day < DATE '1970-01-01' + INTERVAL 1 MONTH", 310),
+        ("day < DATE '1970-01-01' + INTERVAL 9 DAY", 90),
+        ("moment < '1970-01-01 00:01:00'", 60),
+    ],
+)
+def test_a_literal_of_another_type_still_prunes(session, condition, rows):
+    session.run(
+        "CREATE TABLE IF NOT EXISTS typed DUPLICATE KEY (id) DISTRIBUTED BY HASH (id) BUCKETS 1 AS "
+        "SELECT id, CAST(id AS INT) AS n, CAST(id / 100 AS DECIMAL(15, 2)) AS price, "
+        "CAST(id AS DOUBLE) AS weight, date_add(DATE '1970-01-01', CAST(id / 10 AS INT)) AS day, "
+        f"timestamp_seconds(id) AS moment FROM range({ROWS})",
+        "ALTER TABLE typed COMPACT",
+    )
+    query = f"SELECT id FROM typed WHERE {condition}"
+    assert len(session.rows(query)) == rows
+    assert figures(session, query, "typed")["blocks"] == 1
