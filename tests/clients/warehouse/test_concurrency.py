@@ -129,10 +129,22 @@ def test_concurrent_writers_lose_no_rows_beside_compaction(start_cluster, model)
     cluster = start_cluster(SHORT_GRACE)
     sessions, compactor = spread_sessions(cluster), cluster.connect("dave")
     compactor.run(creation("t", model, buckets=1))
-    loads, size = 6, 50
+    loads, size, compactions = 6, 50, 0
+
+    def compact():
+        nonlocal compactions
+        compactor.run("ALTER TABLE t COMPACT")
+        compactions += 1
+
+    def until_compacted():
+        """The compaction under way may have begun before the loads, and leaves them."""
+        second_from_now = compactions + 2
+        until(lambda: compactions >= second_from_now)
 
     def write(place, session):
         for load in range(loads):
+            if load == loads - 1:
+                until_compacted()
             first = (load * len(sessions) + place) * size
             # Every load also has the key -1.
             session.run(
@@ -143,7 +155,7 @@ def test_concurrent_writers_lose_no_rows_beside_compaction(start_cluster, model)
                 session.run(f"DELETE FROM t WHERE k = {first}")
 
     writers = [partial(write, *each) for each in enumerate(sessions)]
-    together(*writers, beside=[partial(compactor.run, "ALTER TABLE t COMPACT")])
+    together(*writers, beside=[compact])
 
     count = loads * len(sessions)
     deleted = {load * size for load in range(count) if load // len(sessions) % 2}
