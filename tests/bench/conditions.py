@@ -56,7 +56,7 @@ def method(row: str, options: Options) -> str:
         return f"median of {options.repeats} rounds {warmed}"
     if row in ("lookups", "lookups-key"):
         return f"the first {options.window:g} s, and as long {warmed}"
-    if row in (*SUITES, *FETCH_CLIENTS):
+    if row in (*SUITES, "expressions", *FETCH_CLIENTS):
         return f"a first run, and the median of {options.warm_runs} more"
     return ""
 

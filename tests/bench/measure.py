@@ -37,8 +37,8 @@ NO_CACHE = {"warehouse.cache_size": "1KiB"}
 def of_duckdb(options: Options) -> Measured:
     for row in options.rows_of("duckdb"):
         announce("duckdb", row)
-        if row == "tpch-tables":
-            suite = suites.duckdb_on_tables(options)
+        if row in ("tpch-tables", "expressions"):
+            suite = suites.duckdb_on_tables(row, options)
         else:
             suite = suites.duckdb_on_files(suites.dataset(row, options), options)
         yield row, Figures(suites={row: suite})
@@ -114,8 +114,8 @@ def skep_row(row: str, client: jdbc.Client, binary: Path, options: Options) -> F
             data = suites.dataset(row, options)
             with skep.serve(binary, settings=NO_CACHE) as server:
                 return Figures(suites={row: suites.on_files(client, server, data, options)})
-        case "tpch-tables":
-            return Figures(suites={row: suites.on_warehouse_tables(client, binary, options)})
+        case "tpch-tables" | "expressions":
+            return Figures(suites={row: suites.on_warehouse_tables(client, binary, row, options)})
         case "load":
             return Figures(loads=list(loads.measure(binary, options)))
         case "joins":

@@ -15,14 +15,14 @@ FETCH_CLIENTS = {
 SUITES = ["tpch", "tpch-uncached", "tpch-tables", "tpcds", "tpch-large"]
 SMALL_QUERIES = ["start", "select", "connect", "lookups"]
 TARGET_ROWS = [*SMALL_QUERIES, "lookups-key", *FETCH_CLIENTS, *SUITES]
-ROWS = [*TARGET_ROWS, "sessions", "fetch", "users", "catalog"]
+ROWS = [*TARGET_ROWS, "expressions", "sessions", "fetch", "users", "catalog"]
 ROWS += ["warehouse", "load", "joins", "limited", "isolation", "weights", "recovery"]
 # The rows that each server has.
 SERVERS = {
     "skep": ROWS,
     "spark": [*SMALL_QUERIES, *FETCH_CLIENTS, "tpch", "tpcds"],
     "hive": SMALL_QUERIES,
-    "duckdb": ["tpch", "tpch-tables", "tpcds", "tpch-large"],
+    "duckdb": ["tpch", "tpch-tables", "tpcds", "tpch-large", "expressions"],
 }
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from bench import conditions
+from bench import conditions, expressions
 from bench.figures import Comparison, Figures, Limited, Load, Suite
 from bench.markdown import ABSENT, Row, duration, factor, rate, ratio, size, table
 from bench.memory import Memory
@@ -59,7 +59,7 @@ def render(results: Results) -> str:
             ["An executor is", "The scheduler logs its loss after"],
             [[fate, duration(seconds)] for fate, seconds in skep.recovery.items()],
         ),
-        *(by_query(label, suites_of(servers, row)) for row, label in labels.items()),
+        *(by_query(row, label, suites_of(servers, row)) for row, label in labels.items()),
         conditions.render(results),
     ]
     return "\n\n".join(filter(None, sections))
@@ -72,6 +72,7 @@ def suite_labels(scale: float) -> dict[str, str]:
         "tpch-tables": f"TPC-H scale {scale:g} on own tables",
         "tpcds": f"TPC-DS scale {scale:g} on Parquet",
         "tpch-large": f"TPC-H scale {scale * LARGE_FACTOR:g} on Parquet",
+        "expressions": "expressions over `lineitem`",
     }
 
 
@@ -170,7 +171,7 @@ def warehouse_tables(servers: Servers, labels: Mapping[str, str]) -> list[str]:
     ]
 
 
-def by_query(label: str, suites: Mapping[str, Suite]) -> str:
+def by_query(row: str, label: str, suites: Mapping[str, Suite]) -> str:
     """The ratios are of warm times, each the way round that its target has it."""
 
     def warm(name: str, number: int) -> float | None:
@@ -180,7 +181,7 @@ def by_query(label: str, suites: Mapping[str, Suite]) -> str:
     runs = [run for suite in suites.values() for run in (suite.first, suite.warm)]
     rows = [
         [
-            f"Q{number}",
+            expressions.LABELS[number] if row == "expressions" else f"Q{number}",
             *(duration(run.get(number)) for run in runs),
             factor(ratio(warm("Spark", number), warm("Skep", number))),
             factor(ratio(warm("Skep", number), warm("DuckDB", number))),

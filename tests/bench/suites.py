@@ -10,7 +10,7 @@ from statistics import median
 
 import duckdb
 
-from bench import memory, warehouse
+from bench import expressions, memory, warehouse
 from bench.figures import Suite
 from bench.options import LARGE_FACTOR, Options
 from peers import duck, jdbc, skep, tpcds, tpch
@@ -48,9 +48,14 @@ def on_files(client: jdbc.Client, server: Server, data: Dataset, options: Option
         return through_jdbc(connection, server, data, options)
 
 
-def on_warehouse_tables(client: jdbc.Client, binary: Path, options: Options) -> Suite:
-    """A new server reads the tables, so that the first run finds nothing that the load cached."""
+def to_load(row: str, options: Options) -> tpch.Dataset:
     data = tpch.dataset(options.scale)
+    return expressions.Dataset(data.folder) if row == "expressions" else data
+
+
+def on_warehouse_tables(client: jdbc.Client, binary: Path, row: str, options: Options) -> Suite:
+    """A new server reads the tables, so that the first run finds nothing that the load cached."""
+    data = to_load(row, options)
     with tempfile.TemporaryDirectory() as folder:
         with (
             skep.serve(binary, data_dir=Path(folder, "data")) as server,
@@ -80,9 +85,9 @@ def duckdb_on_files(data: Dataset, options: Options) -> Suite:
         return in_duckdb(database, data, options)
 
 
-def duckdb_on_tables(options: Options) -> Suite:
+def duckdb_on_tables(row: str, options: Options) -> Suite:
     """The database is opened again after the load, as Skep is started again."""
-    data = tpch.dataset(options.scale)
+    data = to_load(row, options)
     with tempfile.TemporaryDirectory() as folder:
         with duck.connect(file=Path(folder, "tpch.db")) as database:
             start = time.perf_counter()

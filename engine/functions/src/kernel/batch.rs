@@ -72,6 +72,11 @@ impl Batch<'_> {
         (0..self.operands.len()).map(|index| self.column(index)).collect()
     }
 
+    /// Maps the first operand in a tight loop. `change` also sees what lies under a NULL.
+    pub fn unary<T: ArrowPrimitiveType>(&self, change: impl Fn(T::Native) -> T::Native) -> Result<ArrayRef> {
+        Ok(Arc::new(self.column(0)?.as_primitive::<T>().unary::<_, T>(change).with_data_type(self.returns.clone())))
+    }
+
     /// Combines two numbers in a tight loop, for arithmetic. `combine` also sees what lies under a NULL.
     pub fn binary<T: ArrowPrimitiveType, R: ArrowPrimitiveType>(
         &self,

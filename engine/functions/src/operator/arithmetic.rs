@@ -1,8 +1,8 @@
 //! Arithmetic. Integers wrap, a decimal that overflows is NULL, and so is a division by zero.
 
-use arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type};
+use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int64Type};
 use datafusion::common::{Result, ScalarValue, plan_err};
-use datafusion::logical_expr::{Expr, Operator};
+use datafusion::logical_expr::Operator;
 
 use super::{datetime, decimal, large, native};
 use crate::call::Call;
@@ -82,7 +82,7 @@ fn has_large(call: &Call) -> bool {
     call.arguments.iter().any(|argument| argument.data_type == LARGEINT)
 }
 
-/// The type in which two numbers meet. Beside a decimal, an integer that is written out has only its own digits.
+/// The type in which two numbers meet.
 fn operand_type(call: &mut Call) -> Result<DataType> {
     for position in [0, 1] {
         if call.type_of(position).is_null() && call.type_of(1 - position).is_numeric() {
@@ -90,15 +90,7 @@ fn operand_type(call: &mut Call) -> Result<DataType> {
         }
         call.coerce_to_number(position)?;
     }
-    for position in [0, 1] {
-        if let Expr::Literal(value, _) = &call.arguments[position].expr
-            && call.type_of(1 - position).is_decimal()
-            && matches!(value, ScalarValue::Int16(_) | ScalarValue::Int32(_) | ScalarValue::Int64(_))
-            && let Some(exact) = Exact::parse(&value.to_string())
-        {
-            call.cast(position, &types::decimal(exact.precision(), 0))?;
-        }
-    }
+    decimal::narrow_literal(call)?;
     Ok(wider_type(call.type_of(0), call.type_of(1)).unwrap_or(DOUBLE))
 }
 
@@ -170,7 +162,7 @@ fn negative(mut call: Call) -> Result<Typed> {
         DataType::Float64 => rows!(call; |x: f64| -x),
         LARGEINT => rows!(call; |x: i128| x.checked_neg()),
         decimal @ DataType::Decimal128(..) => {
-            rows!(call.returning(decimal); |x: Exact| Exact { digits: -x.digits, ..x })
+            call.returning(decimal).kernel(|batch| batch.unary::<Decimal128Type>(i128::wrapping_neg))
         }
         // DataFusion's own negation fails on the least integer, where Java's wraps.
         whole => call.context.call("-", [Typed::literal(ScalarValue::new_zero(&whole)?), call.take(0)]),

@@ -1,7 +1,8 @@
 //! Arithmetic on decimals, with Spark's result types.
 
 use arrow::datatypes::{Decimal128Type, i256};
-use datafusion::common::Result;
+use datafusion::common::{Result, ScalarValue};
+use datafusion::logical_expr::Expr;
 
 use super::arithmetic::Operation;
 use crate::call::Call;
@@ -11,6 +12,20 @@ use crate::{Exact, Typed};
 
 /// The places that a result keeps even when its whole digits need the room.
 const MIN_SCALE: i32 = 6;
+
+/// Beside a decimal, an integer that is written out has only its own digits, and so takes no room from the fraction.
+pub fn narrow_literal(call: &mut Call) -> Result<()> {
+    for position in [0, 1] {
+        if let Expr::Literal(value, _) = &call.arguments[position].expr
+            && call.type_of(1 - position).is_decimal()
+            && matches!(value, ScalarValue::Int16(_) | ScalarValue::Int32(_) | ScalarValue::Int64(_))
+            && let Some(exact) = Exact::parse(&value.to_string())
+        {
+            call.cast(position, &types::decimal(exact.precision(), 0))?;
+        }
+    }
+    Ok(())
+}
 
 /// Gives each operand's precision and scale.
 pub fn make_decimals(call: &mut Call) -> Result<[(i32, i32); 2]> {
@@ -67,6 +82,7 @@ fn wide_product(a: i128, b: i128) -> Option<i128> {
     Exact::new(a.checked_mul(b)?, 0).to_decimal(MAX_PRECISION, 0)
 }
 
+#[inline(always)]
 fn exactly(a: Exact, operation: Operation, b: Exact, result_scale: i32) -> Option<Exact> {
     let aligned = |combine: fn(i256, i256) -> Option<i256>| {
         let (a, b, scale) = a.align(b)?;
@@ -77,7 +93,7 @@ fn exactly(a: Exact, operation: Operation, b: Exact, result_scale: i32) -> Optio
         Operation::Subtract => aligned(i256::checked_sub),
         Operation::Multiply => Some(Exact { digits: a.digits.wrapping_mul(b.digits), scale: a.scale + b.scale }),
         Operation::Divide => a.divide(b, result_scale),
-        Operation::Remainder => aligned(i256::checked_rem),
+        Operation::Remainder => a.remainder(b),
         Operation::Modulo => {
             aligned(|a, b| a.checked_rem(b).map(|rest| if rest.is_negative() { (rest + b) % b } else { rest }))
         }

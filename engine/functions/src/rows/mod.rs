@@ -6,12 +6,13 @@ mod sketch;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, PrimitiveArray};
+use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::*;
 use chrono::NaiveDate;
 use datafusion::common::Result;
 
 pub use self::output::List;
+use self::output::primitive;
 pub use self::pattern::Pattern;
 use crate::kernel::Operand;
 use crate::pool::Pooling;
@@ -96,8 +97,7 @@ macro_rules! primitives {
 
         impl Output for $native {
             fn collect(values: impl Iterator<Item = Result<Option<Self>>>, _: &DataType) -> Result<ArrayRef> {
-                let values = values.map(|value| Ok(value?.map($unwrap)));
-                Ok(Arc::new(values.collect::<Result<PrimitiveArray<$arrow>>>()?))
+                Ok(Arc::new(primitive::<$arrow, _>(values, |value: Self| Some(value).map($unwrap))?))
             }
         }
     )*};

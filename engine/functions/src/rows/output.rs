@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryBuilder, BooleanArray, PrimitiveArray, StringViewBuilder};
+use arrow::array::{ArrayRef, BinaryBuilder, BooleanArray, PrimitiveArray, PrimitiveBuilder, StringViewBuilder};
 use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, i256};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, i256};
 use chrono::NaiveDate;
 use datafusion::common::{Result, exec_err};
 
@@ -21,6 +21,19 @@ pub fn add_to_total(total: &mut usize, size: usize) -> Result<()> {
         return exec_err!("A function's results for one batch of rows are over the limit of {LIMIT} bytes or items");
     }
     Ok(())
+}
+
+/// In one loop that the row's closure is inlined into, which `collect` does not give.
+#[inline(always)]
+pub fn primitive<T: ArrowPrimitiveType, V>(
+    values: impl Iterator<Item = Result<Option<V>>>,
+    native: impl Fn(V) -> Option<T::Native>,
+) -> Result<PrimitiveArray<T>> {
+    let mut builder = PrimitiveBuilder::with_capacity(values.size_hint().0);
+    for value in values {
+        builder.append_option(value?.and_then(&native));
+    }
+    Ok(builder.finish())
 }
 
 macro_rules! bytes {
@@ -50,8 +63,8 @@ impl Output for bool {
 
 impl Output for i128 {
     fn collect(values: impl Iterator<Item = Result<Option<Self>>>, _: &DataType) -> Result<ArrayRef> {
-        let values = values.map(|value| Ok(value?.map(i256::from_i128)));
-        Ok(Arc::new(values.collect::<Result<PrimitiveArray<Decimal256Type>>>()?.with_data_type(types::LARGEINT)))
+        let array = primitive::<Decimal256Type, _>(values, |value| Some(i256::from_i128(value)))?;
+        Ok(Arc::new(array.with_data_type(types::LARGEINT)))
     }
 }
 
@@ -65,8 +78,7 @@ impl Output for NaiveDate {
 impl Output for Exact {
     fn collect(values: impl Iterator<Item = Result<Option<Self>>>, returns: &DataType) -> Result<ArrayRef> {
         let (precision, scale) = types::digits(returns).unwrap_or((types::MAX_PRECISION, 0));
-        let values = values.map(|value| Ok(value?.and_then(|value| value.to_decimal(precision, scale))));
-        let array = values.collect::<Result<PrimitiveArray<Decimal128Type>>>()?;
+        let array = primitive::<Decimal128Type, _>(values, |value| value.to_decimal(precision, scale))?;
         Ok(Arc::new(array.with_data_type(types::decimal(precision, scale))))
     }
 }

@@ -2,14 +2,14 @@
 
 use std::f64::consts::{E, LN_2, PI};
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Decimal128Type};
 use datafusion::common::Result;
 
+use crate::Typed;
 use crate::call::Call;
 use crate::registry::{Definition, define};
 use crate::time::{Months, Span, out_of_range};
 use crate::types::{DAY_TIME, LARGEINT, WHOLE_DAYS, YEAR_MONTH};
-use crate::{Exact, Typed};
 
 pub const FUNCTIONS: &[Definition] = &[
     define("abs(x)", "The number or interval without its sign.", abs),
@@ -95,7 +95,7 @@ fn abs(mut call: Call) -> Result<Typed> {
         DataType::Float32 | DataType::Float64 => rows!(call; |x: f64| x.abs()),
         LARGEINT => rows!(call; |x: i128| x.checked_abs()),
         DataType::Decimal128(..) => {
-            rows!(call.returning(own.clone()); |x: Exact| Exact { digits: x.digits.wrapping_abs(), ..x })
+            call.returning(own.clone()).kernel(|batch| batch.unary::<Decimal128Type>(i128::wrapping_abs))
         }
         DAY_TIME | WHOLE_DAYS => rows!(call; |span: Span| span.0.checked_abs().map(Span).ok_or_else(out_of_range)),
         _ => rows!(call; |x: i64| x.wrapping_abs()),

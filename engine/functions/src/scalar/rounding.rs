@@ -1,6 +1,6 @@
 //! Rounding. A float is rounded by the digits with which it is written, as in Java.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Decimal128Type};
 use datafusion::common::Result;
 
 use crate::call::Call;
@@ -29,13 +29,18 @@ fn round(mut call: Call, rounding: Rounding) -> Result<Typed> {
         DataType::Decimal128(precision, scale) => {
             let whole = i32::from(precision) - i32::from(scale) + 1;
             let kept = places.clamp(0, scale.into());
-            let returns = types::decimal((whole + kept).max(1 - places), kept);
-            rows!(call.returning(returns); |x: Exact| x.round(places, rounding))
+            let call = call.returning(types::decimal((whole + kept).max(1 - places), kept));
+            if places < 0 {
+                return rows!(call; |x: Exact| x.round(places, rounding));
+            }
+            // The type has room for a carry.
+            let rounded = move |digits: i128| Exact::new(digits, scale.into()).round(places, rounding).digits.as_i128();
+            call.kernel(move |batch| batch.unary::<Decimal128Type>(rounded))
         }
         LARGEINT => rows!(call; |x: Exact| x.round(places, rounding).to_whole()),
-        DOUBLE => rows!(call; |x: f64| Exact::of_float(x).map_or(x, |x| x.round(places, rounding).to_f64())),
+        DOUBLE => rows!(call; |x: f64| Exact::of_rounded_float(x, places, rounding).map_or(x, Exact::to_f64)),
         DataType::Float32 => {
-            rows!(call; |x: f32| Exact::of_float(f64::from(x)).map_or(x, |x| x.round(places, rounding).to_f32()))
+            rows!(call; |x: f32| Exact::of_rounded_float(x.into(), places, rounding).map_or(x, Exact::to_f32))
         }
         _ => {
             let rounded = rows!(call; |x: i64| {
