@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from differential import examples, expressions, queries
+from differential import conditions, examples, expressions, queries
 from differential.compare import Pair, Verdict, judge
 from differential.session import Session
 
@@ -29,7 +29,7 @@ def test_most_of_sparks_own_examples_agree(pair):
 
 
 @pytest.mark.parametrize("stores_tables", [True, False], ids=["parquet", "constants"])
-@pytest.mark.parametrize(("suite", "count"), [(expressions, 200), (queries, 30)])
+@pytest.mark.parametrize(("suite", "count"), [(expressions, 200), (conditions, 100), (queries, 30)])
 def test_random_sql_agrees(pair, suite, count, stores_tables):
     pair.stores_tables = stores_tables
     suite.run(pair, seed=7, count=count)

@@ -6,12 +6,12 @@ from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from differential import coercion, examples, expressions, functions, queries, slt
+from differential import coercion, conditions, examples, expressions, functions, queries, slt
 from differential.compare import Pair, Verdict
 from differential.session import Session
 from peers import skep, spark
 
-SUITES = ("examples", "functions", "coercion", "expressions", "queries", "sql")
+SUITES = ("examples", "functions", "coercion", "expressions", "conditions", "queries", "sql")
 
 
 def main() -> int:
@@ -22,7 +22,7 @@ def main() -> int:
     parser.add_argument("--zone", default="UTC", help="both sessions' time zone")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
-        "--count", type=int, default=500, help="of expressions, queries or variants"
+        "--count", type=int, default=500, help="of random statements, or of variants"
     )
     parser.add_argument("--parquet", action="store_true", help="run those on tables, not constants")
     parser.add_argument("--only", default="", help="a pattern for the functions to try")
@@ -60,6 +60,8 @@ def _run(pair: Pair, options: argparse.Namespace) -> None:
             coercion.run(pair)
         case "expressions":
             expressions.run(pair, options.seed, options.count)
+        case "conditions":
+            conditions.run(pair, options.seed, options.count)
         case "queries":
             queries.run(pair, options.seed, options.count)
         case _:

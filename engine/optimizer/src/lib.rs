@@ -1,11 +1,13 @@
-//! Skep's rules for physical plans, in their places among DataFusion's.
+//! Skep's rules for plans, in their places among DataFusion's.
 //!
 //! DataFusion joins tables in the order in which a query names them. These rules choose the order and each join's build
 //! side from estimates, and send a join's keys down to the scan that feeds it. An estimate can make a plan slow, but
 //! never changes its rows.
 //!
-//! [`rewrite`] comes before all of that, and puts materialized views into a logical plan. [`with_sieves`] comes after it.
+//! Before all of that, [`rewrite`] puts materialized views into a logical plan, and [`logical_rules`] optimize it.
+//! [`with_sieves`] comes last.
 
+mod bare_columns;
 mod build_order;
 mod estimate;
 mod join_graph;
@@ -17,19 +19,30 @@ mod pushdown;
 pub mod rewrite;
 mod selectivity;
 mod sieves;
+mod zeros;
 
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
+use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
 
-pub use lookup::{for_lookups, is_constant, pinned_by_lookup, scan_of_lookup};
+pub use lookup::{for_lookups, is_constant, pinned_by_lookup, row_of_literals, scan_of_lookup};
 pub use sieves::with_sieves;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+
+/// Every logical rule, in order.
+pub fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
+    let mut rules = Optimizer::new().rules;
+    let pushdown = rules.iter().take_while(|rule| rule.name() != "push_down_filter").count();
+    rules.insert(pushdown + 1, Arc::new(bare_columns::BareColumns));
+    rules.push(Arc::new(zeros::BothZeros));
+    rules
+}
 
 /// Every physical rule, in order.
 pub fn rules() -> Vec<Rule> {

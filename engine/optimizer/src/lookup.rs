@@ -1,12 +1,13 @@
 //! A short way through the optimizer for a query that only picks rows and columns of one table, or reads none.
 //!
-//! All of DataFusion's rules together take longer than finding a row by its key does, and only three can apply here.
+//! All of DataFusion's rules together take longer than finding a row by its key does, and only five can apply here.
 
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{Column, Result};
+use datafusion::common::{Column, Result, ScalarValue};
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -15,8 +16,13 @@ use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, TableSca
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
+use datafusion::physical_expr::expressions::lit;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 
+use crate::bare_columns::BareColumns;
+use crate::zeros::BothZeros;
 use crate::{Plan, Rule};
 
 /// Up to so many bytes, a lookup gains less from other cores than it takes to plan for them.
@@ -24,12 +30,7 @@ const SMALL_FILES: u64 = 32 << 20;
 
 /// The scan under a plan that does nothing else.
 pub fn scan_of_lookup(plan: &LogicalPlan) -> Option<&TableScan> {
-    let is_column = |mut expr: &Expr| {
-        while let Expr::Alias(alias) = expr {
-            expr = &alias.expr;
-        }
-        matches!(expr, Expr::Column(_))
-    };
+    let is_column = |expr| matches!(unaliased(expr), Expr::Column(_));
     match plan {
         LogicalPlan::TableScan(scan) => Some(scan),
         LogicalPlan::Filter(filter) => scan_of_lookup(&filter.input),
@@ -48,6 +49,35 @@ pub fn is_constant(plan: &LogicalPlan) -> bool {
         LogicalPlan::Projection(projection) => projection.expr.iter().all(is_plain) && is_constant(&projection.input),
         _ => false,
     }
+}
+
+/// The finished plan of a query with nothing to compute, such as those by which pools check their connections.
+pub fn row_of_literals(plan: &LogicalPlan) -> Option<Plan> {
+    let names = plan.schema().fields().iter().map(|field| field.name().clone());
+    let columns = literals(plan)?.into_iter().map(|value| lit(value.clone())).zip(names);
+    let one_row = Arc::new(PlaceholderRowExec::new(Arc::new(Schema::empty())));
+    Some(Arc::new(ProjectionExec::try_new(columns, one_row).ok()?))
+}
+
+fn literals(plan: &LogicalPlan) -> Option<Vec<&ScalarValue>> {
+    match plan {
+        LogicalPlan::EmptyRelation(empty) if empty.produce_one_row && empty.schema.fields().is_empty() => {
+            Some(Vec::new())
+        }
+        LogicalPlan::Projection(projection) => {
+            let inputs = literals(&projection.input)?;
+            let values = projection.expr.iter().map(|expr| match unaliased(expr) {
+                Expr::Column(column) => Some(inputs[projection.input.schema().maybe_index_of_column(column)?]),
+                other => other.as_literal(),
+            });
+            values.collect()
+        }
+        _ => None,
+    }
+}
+
+fn unaliased(expr: &Expr) -> &Expr {
+    if let Expr::Alias(alias) = expr { unaliased(&alias.expr) } else { expr }
 }
 
 /// The places of the table's columns that a lookup compares with one value.
@@ -83,7 +113,9 @@ pub fn for_lookups(full: &SessionState) -> SessionState {
         .with_optimizer_rules(vec![
             Arc::new(SimplifyExpressions::new()),
             Arc::new(PushDownFilter::new()),
+            Arc::new(BareColumns),
             Arc::new(OptimizeProjections::new()),
+            Arc::new(BothZeros),
         ])
         .with_physical_optimizer_rules(vec![Arc::new(ForFiles(full.physical_optimizers().to_vec()))])
         .build()

@@ -18,6 +18,7 @@ use crate::Result;
 pub const NULL: u8 = 0;
 pub const PRESENT: u8 = 1;
 pub const PAST_ALL: u8 = 0xff;
+const STRING_END: [u8; 2] = [0, 0];
 
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -43,6 +44,15 @@ impl Key {
     pub fn span(self) -> Span {
         let end = self.past();
         self..end
+    }
+
+    /// The keys of the strings that begin so.
+    pub fn of_strings_from(start: &str) -> Span {
+        let mut least = vec![PRESENT];
+        write_bytes(start.as_bytes(), &mut least);
+        // No byte of UTF-8 is as great.
+        let end = [&least[..least.len() - STRING_END.len()], &[PAST_ALL]].concat();
+        Self(least)..Self(end)
     }
 
     /// The value of one column, if it is a whole number, a decimal or a time.
@@ -153,7 +163,7 @@ fn write_bytes(bytes: &[u8], key: &mut Vec<u8>) {
     } else {
         key.extend(bytes);
     }
-    key.extend([0, 0]);
+    key.extend(STRING_END);
 }
 
 /// The keys of all rows of some columns.
@@ -255,6 +265,9 @@ mod tests {
             prop_assert_eq!(key(&a).cmp(&key(&b)), a.cmp(&b));
             let prefix = Key::of(&ScalarValue::Utf8View(a.0.clone())).unwrap();
             prop_assert_eq!(prefix.span().contains(&key(&b)), a.0 == b.0);
+            let start = a.0.unwrap_or_default();
+            let begins_so = b.0.as_ref().is_some_and(|text| text.starts_with(&start));
+            prop_assert_eq!(Key::of_strings_from(&start).contains(&key(&b)), begins_so);
         }
     }
 }

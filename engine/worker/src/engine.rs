@@ -72,7 +72,8 @@ impl Engine {
         skep_spill::configure(config.options_mut(), memory_limit(setup));
         let datafusion = SessionStateBuilder::new().with_config(config).with_runtime_env(storage.runtime());
         // The binder has made every cast, and DataFusion's own rules for them are not Spark's.
-        let datafusion = datafusion.with_analyzer_rules(Vec::new());
+        let datafusion =
+            datafusion.with_analyzer_rules(Vec::new()).with_optimizer_rules(skep_optimizer::logical_rules());
         let datafusion = datafusion.with_physical_optimizer_rules(skep_optimizer::rules()).build();
 
         Ok(Self {

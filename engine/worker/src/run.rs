@@ -130,7 +130,10 @@ impl Run {
     }
 
     async fn physical_plan(&self, state: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = self.operation.unless_stopped(state.create_physical_plan(plan)).await??;
+        let plan = match skep_optimizer::row_of_literals(plan) {
+            Some(row) => row,
+            None => self.operation.unless_stopped(state.create_physical_plan(plan)).await??,
+        };
         self.operation.log(format!("Planned in {}", self.operation.elapsed()));
         Ok(plan)
     }

@@ -200,13 +200,28 @@ def test_a_worker_that_stays_drops_the_pages_that_it_no_longer_uses(start_skep, 
         ("n = 5L", 1),
         ("n = '5'", 1),
         ("n IN (5, 6L)", 2),
+        ("n < 5.5", 6),
+        ("n IN ('5', '6')", 2),
+        ("id <= 5.5D", 6),
+        ("n IN (5.0, 5.5)", 1),
         ("price < 5", 500),
+        ("price < 0.055", 6),
+        ("price = '5'", 1),
+        ("5D > price", 500),
+        ("single < 5.5", 6),
         ("price BETWEEN 0.06 - 0.01 AND 0.06 + 0.01", 3),
         ("weight < 5.5", 6),
         ("day = '1970-01-02'", 10),
         ("day < DATE '1970-01-01' + INTERVAL 1 MONTH", 310),
         ("day < DATE '1970-01-01' + INTERVAL 9 DAY", 90),
+        ("day < TIMESTAMP '1970-01-02 00:00:01'", 20),
+        ("day IN ('1970-01-02', '1970-01-03')", 20),
+        ("day < now() - (now() - TIMESTAMP '1970-01-02 00:00:01')", 20),
+        ("year(day) = 1970", 3650),
         ("moment < '1970-01-01 00:01:00'", 60),
+        ("date(hour) = '1970-01-02'", 24),
+        ("year(hour) < 1970.5 AND to_date(hour) < '1970-02-01'", 744),
+        ("name LIKE '0001_7%'", 10),
     ],
 )
 def test_a_literal_of_another_type_still_prunes(session, condition, rows):
@@ -214,9 +229,14 @@ def test_a_literal_of_another_type_still_prunes(session, condition, rows):
         "CREATE TABLE IF NOT EXISTS typed DUPLICATE KEY (id) DISTRIBUTED BY HASH (id) BUCKETS 1 AS "
         "SELECT id, CAST(id AS INT) AS n, CAST(id / 100 AS DECIMAL(15, 2)) AS price, "
         "CAST(id AS DOUBLE) AS weight, date_add(DATE '1970-01-01', CAST(id / 10 AS INT)) AS day, "
-        f"timestamp_seconds(id) AS moment FROM range({ROWS})",
+        "CAST(id AS FLOAT) AS single, lpad(id, 6, '0') AS name, timestamp_seconds(id) AS moment, "
+        f"timestamp_seconds(id * 3600) AS hour FROM range({ROWS})",
         "ALTER TABLE typed COMPACT",
     )
     query = f"SELECT id FROM typed WHERE {condition}"
     assert len(session.rows(query)) == rows
     assert figures(session, query, "typed")["blocks"] == 1
+    # Which is no lookup, and has the condition above a projection.
+    counting = f"SELECT count(*) FROM (SELECT *, id + 1 AS next FROM typed) WHERE {condition}"
+    assert session.value(counting) == rows
+    assert figures(session, counting, "typed")["blocks"] == 1

@@ -96,7 +96,7 @@ fn is_allowed(from: &DataType, to: &DataType, on_failure: OnFailure) -> bool {
 }
 
 /// Whether DataFusion's own cast gives Spark's answer for every value. The optimizer can see through that one.
-fn is_plain_widening(from: &DataType, to: &DataType) -> bool {
+pub fn is_plain_widening(from: &DataType, to: &DataType) -> bool {
     match (digits(from), digits(to)) {
         (Some((precision, scale)), Some((wider, finer))) if from.is_integer() || to.is_decimal() => {
             finer >= scale && wider - finer >= precision - scale

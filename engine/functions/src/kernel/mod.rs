@@ -137,6 +137,10 @@ impl Finished {
         function.inner().downcast_ref()
     }
 
+    pub fn kernel_name(&self) -> &'static str {
+        self.kernel.name()
+    }
+
     pub fn recipe(&self) -> Result<Recipe> {
         let Self { kernel, origin, .. } = self;
         let next_copy = || self.lineage.child(self.copies.fetch_add(1, Ordering::Relaxed));

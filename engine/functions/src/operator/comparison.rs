@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err};
 use datafusion::logical_expr::{Operator, lit};
 
-use super::{large, native};
+use super::{decimal, large, native};
 use crate::call::Call;
 use crate::pool::sort_keys;
 use crate::registry::{Definition, define};
@@ -38,6 +38,10 @@ fn compare(mut call: Call, operator: Operator, holds: fn(Ordering) -> bool) -> R
     if large::meets_fraction(call.type_of(0), call.type_of(1)) {
         large::make_comparable(&mut call)?;
     }
+    // With fewer places, 38 digits hold any integer too.
+    if call.arguments.iter().any(|argument| matches!(argument.data_type, DataType::Decimal128(_, 19..))) {
+        decimal::narrow_literal(&mut call)?;
+    }
     let (left, right) = (call.type_of(0), call.type_of(1));
     let tests_equality = matches!(operator, Operator::Eq | Operator::NotEq | Operator::IsNotDistinctFrom);
     let common = match (left, right) {
@@ -51,6 +55,10 @@ fn compare(mut call: Call, operator: Operator, holds: fn(Ordering) -> bool) -> R
         .ok_or_else(|| plan_datafusion_err!("Cannot compare {} with {}", types::name(left), types::name(right)))?;
     (0..2).try_for_each(|position| call.cast(position, &common))?;
     if !common.is_nested() {
+        // DataFusion takes the two zeros for different constants, as in `x = 0 AND x = -0`.
+        for argument in call.arguments.iter_mut().filter(|argument| !argument.expr.any_column_refs()) {
+            *argument = argument.clone().with_one_zero();
+        }
         // DataFusion takes `1 = x` to contradict `x = 1`, where it has not turned the first around itself.
         if operator == Operator::Eq && !call.arguments[0].expr.any_column_refs() {
             call.arguments.swap(0, 1);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use chrono::{NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone};
+use chrono::{LocalResult, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone};
 use chrono_tz::Tz;
 use datafusion::common::{Result, exec_datafusion_err};
 use serde::de::Error;
@@ -97,6 +97,10 @@ impl Zone {
         let offset = self.offset_at(near);
         let kept = Instant(Instant::of_utc(local).0 - offset);
         if self.offset_at(kept) == offset { kept } else { self.instant(local) }
+    }
+
+    pub(crate) fn comes_twice(self, local: NaiveDateTime) -> bool {
+        matches!(self, Self::Named(zone) if matches!(zone.offset_from_local_datetime(&local), LocalResult::Ambiguous(..)))
     }
 
     pub(crate) fn midnight(self, date: NaiveDate) -> Instant {

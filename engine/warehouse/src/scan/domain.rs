@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::{BinaryExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, Literal};
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, Literal,
+};
 use itertools::{EitherOrBoth, Itertools};
 use serde::{Deserialize, Serialize};
 
@@ -100,6 +102,15 @@ impl Filter {
                 list.list().iter().map(|item| constant(item, column)).collect::<Result<Option<Vec<_>>>>()?
         {
             return Ok(only(column, values.into_iter().map(Key::span).collect()));
+        } else if let Some(like) = condition.downcast_ref::<LikeExpr>()
+            && !like.negated()
+            && !like.case_insensitive()
+            && let Some(column) = column(like.expr())
+            && let Some(Some(pattern)) =
+                like.pattern().downcast_ref::<Literal>().and_then(|text| text.value().try_as_str())
+            && let Some(start) = pattern.split(['%', '_', '\\']).next()
+        {
+            return Ok(only(column, vec![Key::of_strings_from(start)]));
         } else if let Some(column) = condition.downcast_ref::<IsNullExpr>().and_then(|test| column(test.arg())) {
             return Ok(only(column, vec![Key(vec![NULL]).span()]));
         } else if let Some(column) = condition.downcast_ref::<IsNotNullExpr>().and_then(|test| column(test.arg())) {
