@@ -45,6 +45,8 @@ MEETINGS = [
     (["year(day)", "year(moment)"], ["1", "1969", "2018", "2019L", "2018.5", "'2019'", "10000"]),
 ]
 OPERATORS = ["=", "!=", "<", "<=", ">", ">=", "<=>"]
+# Without an order, the query is a lookup, and meets fewer rules.
+ENDINGS = ["", " ORDER BY id"]
 
 
 def rows() -> list[str]:
@@ -83,4 +85,4 @@ def run(pair: Pair, seed: int, count: int) -> None:
     pair.define("compared", ", ".join(["id", *COLUMNS]), rows())
     chance = random.Random(seed)
     for _ in range(count):
-        pair.check(f"SELECT id FROM compared WHERE {condition(chance)}")
+        pair.check(f"SELECT id FROM compared WHERE {condition(chance)}{chance.choice(ENDINGS)}")

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, i256};
 use chrono::NaiveDate;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, Result, ScalarValue};
 use datafusion::logical_expr::expr::InList;
+use datafusion::logical_expr::utils::disjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, lit};
 
 use crate::cast::is_plain_widening;
@@ -20,39 +21,57 @@ use crate::recipe::{Origin, Tool};
 use crate::types::{DATE, LARGEINT, STRING, is_datetime, is_timestamp};
 use crate::{Cast, Days, Zone, compile};
 
-/// A bisection takes as long as filtering a batch does, so a condition gets only so many.
-const MAX_BISECTIONS: usize = 512;
+/// In one term of a condition. Each costs a bisection, and may become a range that every row is tested against.
+const MAX_CONSTANTS: usize = 16;
 
-/// A condition that is true, false or NULL for the same rows. `type_of` knows its columns.
-pub fn on_bare_columns(condition: Expr, type_of: &dyn Fn(&Column) -> Option<DataType>) -> Result<Transformed<Expr>> {
-    let mut rewriter = Rewriter { type_of, bisections: 0 };
-    condition.transform_down(|part| Ok(rewriter.rewrite(&part).map_or(Transformed::no(part), Transformed::yes)))
-}
+type Types<'a> = &'a dyn Fn(&Column) -> Option<DataType>;
 
-/// What is left of a value once every step is taken off.
-pub fn innermost(value: &Expr) -> &Expr {
-    parts_of_step(value).map_or(value, |(operand, ..)| innermost(operand))
-}
-
-/// The operand, the result's type and the cast.
-fn parts_of_step(call: &Expr) -> Option<(&Expr, DataType, Option<Cast>)> {
-    match call {
-        Expr::Cast(cast) => Some((&cast.expr, cast.field.data_type().clone(), None)),
-        Expr::ScalarFunction(function) => {
-            let cast = match Finished::inside(&function.func)? {
-                Finished { origin: Origin::Tool(Tool::Cast(cast)), .. } => Some(*cast),
-                other if other.kernel_name() == "year" => None,
-                _ => return None,
-            };
-            Some((function.args.first()?, function.func.return_type(&[]).ok()?, cast))
+/// A condition that is true for the same rows. `type_of` knows its columns.
+///
+/// Nothing under a NOT is changed. That would prune little, and DataFusion merges two lists on one column in a way that
+/// confuses NULL with false.
+pub fn on_bare_columns(condition: Expr, type_of: Types) -> Result<Transformed<Expr>> {
+    condition.transform_down(|term| match term {
+        Expr::BinaryExpr(BinaryExpr { op: Operator::And, .. }) => Ok(Transformed::no(term)),
+        _ => {
+            let bare = (constants_in(&term, type_of) <= MAX_CONSTANTS).then(|| rewritten(&term, type_of)).flatten();
+            let is_changed = bare.is_some();
+            Ok(Transformed::new(bare.unwrap_or(term), is_changed, TreeNodeRecursion::Jump))
         }
-        _ => None,
+    })
+}
+
+/// Those that a bisection might be run for.
+fn constants_in(test: &Expr, type_of: Types) -> usize {
+    let is_searched = |side| Step::of(side, type_of).is_some_and(|step| step.to != STRING);
+    match test {
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::And | Operator::Or, right }) => {
+            constants_in(left, type_of) + constants_in(right, type_of)
+        }
+        Expr::BinaryExpr(BinaryExpr { left, right, .. }) => (is_searched(left) || is_searched(right)).into(),
+        Expr::InList(test) if is_searched(&test.expr) => test.list.len(),
+        _ => 0,
     }
 }
 
-struct Rewriter<'a> {
-    type_of: &'a dyn Fn(&Column) -> Option<DataType>,
-    bisections: usize,
+/// With as many steps taken off as can be. `None` if that is none.
+fn rewritten(test: &Expr, type_of: Types) -> Option<Expr> {
+    let nearer = match test {
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
+            let [new_left, new_right] = [left, right].map(|side| rewritten(side, type_of));
+            let either = |new: Option<Expr>, old: &Expr| new.unwrap_or_else(|| old.clone());
+            let is_changed = new_left.is_some() || new_right.is_some();
+            return is_changed.then(|| binary_expr(either(new_left, left), *op, either(new_right, right)));
+        }
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => match (left.as_literal(), right.as_literal()) {
+            (None, Some(constant)) => Step::of(left, type_of)?.compared(*op, constant),
+            (Some(constant), None) => Step::of(right, type_of)?.compared(op.swap()?, constant),
+            _ => None,
+        },
+        Expr::InList(InList { expr, list, negated: false }) => Step::of(expr, type_of)?.listed(list),
+        _ => None,
+    }?;
+    Some(rewritten(&nearer, type_of).unwrap_or(nearer))
 }
 
 /// A cast or `year`, of a column or of another step.
@@ -65,74 +84,57 @@ struct Step<'a> {
     cast: Option<Cast>,
 }
 
-impl Rewriter<'_> {
-    /// Takes off as many steps as it can.
-    fn rewrite(&mut self, test: &Expr) -> Option<Expr> {
-        let nearer = match test {
-            Expr::BinaryExpr(BinaryExpr { left, op, right }) => match (left.as_literal(), right.as_literal()) {
-                (None, Some(constant)) => self.compared(&self.step(left)?, *op, constant),
-                (Some(constant), None) => self.compared(&self.step(right)?, op.swap()?, constant),
-                _ => None,
-            },
-            Expr::InList(InList { expr, list, negated }) => {
-                let (step, constants) = (self.step(expr)?, list.iter().map(Expr::as_literal));
-                let is_listed = self.listed(&step, &constants.collect::<Option<Vec<_>>>()?)?;
-                Some(if *negated { !is_listed } else { is_listed })
+impl<'a> Step<'a> {
+    fn of(call: &'a Expr, type_of: Types) -> Option<Self> {
+        let (operand, to, cast) = match call {
+            Expr::Cast(cast) => (&*cast.expr, cast.field.data_type().clone(), None),
+            Expr::ScalarFunction(function) => {
+                let cast = match Finished::inside(&function.func)? {
+                    Finished { origin: Origin::Tool(Tool::Cast(cast)), .. } => Some(*cast),
+                    other if other.kernel_name() == "year" => None,
+                    _ => return None,
+                };
+                (function.args.first()?, function.func.return_type(&[]).ok()?, cast)
             }
-            _ => None,
-        }?;
-        Some(self.rewrite(&nearer).unwrap_or(nearer))
-    }
-
-    fn step<'a>(&self, call: &'a Expr) -> Option<Step<'a>> {
-        let (operand, to, cast) = parts_of_step(call)?;
+            _ => return None,
+        };
         let from = match operand {
-            Expr::Column(column) => (self.type_of)(column)?,
-            inner => self.step(inner)?.to,
+            Expr::Column(column) => type_of(column)?,
+            inner => Self::of(inner, type_of)?.to,
         };
-        Some(Step { call, operand, from, to, cast })
+        Some(Self { call, operand, from, to, cast })
     }
 
-    fn listed(&mut self, step: &Step, constants: &[&ScalarValue]) -> Option<Expr> {
-        if step.to == STRING {
-            let values = constants.iter().map(|text| step.value_written(text).map(lit));
-            return Some(step.operand.clone().in_list(values.collect::<Option<_>>()?, false));
+    fn listed(&self, constants: &[Expr]) -> Option<Expr> {
+        if self.to == STRING {
+            let values = constants.iter().map(|text| self.value_written(text.as_literal()?).map(lit));
+            return Some(self.operand.clone().in_list(values.collect::<Option<_>>()?, false));
         }
-        let tests = constants.iter().map(|constant| self.compared(step, Operator::Eq, constant));
-        balanced_or(&tests.collect::<Option<Vec<_>>>()?)
+        let tests = constants.iter().map(|constant| self.compared(Operator::Eq, constant.as_literal()?));
+        disjunction(tests.collect::<Option<Vec<_>>>()?)
     }
 
-    fn compared(&mut self, step: &Step, operator: Operator, constant: &ScalarValue) -> Option<Expr> {
-        let operand = || step.operand.clone();
-        if step.to == STRING && matches!(operator, Operator::Eq | Operator::NotEq) {
-            return Some(binary_expr(operand(), operator, lit(step.value_written(constant)?)));
+    fn compared(&self, operator: Operator, constant: &ScalarValue) -> Option<Expr> {
+        let operand = || self.operand.clone();
+        if self.to == STRING && operator == Operator::Eq {
+            return Some(operand().eq(lit(self.value_written(constant)?)));
         }
-        let line = Line::of(&step.from).filter(|_| step.keeps_order_around(constant))?;
-        let mut first = |operator| {
-            self.bisections += 1;
-            (self.bisections <= MAX_BISECTIONS).then(|| step.first_that(operator, constant, &line))?
-        };
+        let line = Line::of(&self.from).filter(|_| self.keeps_order_around(constant))?;
+        let first = |operator| self.first_that(operator, constant, &line);
         let from = |place| line.test(operand(), place, [Operator::GtEq, Operator::Gt]);
         let below = |place| line.test(operand(), place, [Operator::Lt, Operator::LtEq]);
         match operator {
             Operator::GtEq | Operator::Gt => from(first(operator)?),
             Operator::Lt => below(first(Operator::GtEq)?),
             Operator::LtEq => below(first(Operator::Gt)?),
-            Operator::Eq | Operator::IsNotDistinctFrom => {
-                let (start, end) = (first(Operator::GtEq)?, first(Operator::Gt)?);
-                let is_equal = match start.zip(end) {
-                    Some((start, end)) if start + 1 == end => operand().eq(lit(line.value(start)?)),
-                    _ => from(start)?.and(below(end)?),
-                };
-                Some(if operator == Operator::Eq { is_equal } else { operand().is_not_null().and(is_equal) })
-            }
-            Operator::NotEq => Some(below(first(Operator::GtEq)?)?.or(from(first(Operator::Gt)?)?)),
+            Operator::Eq | Operator::IsNotDistinctFrom => match (first(Operator::GtEq)?, first(Operator::Gt)?) {
+                (Some(start), Some(end)) if start + 1 == end => Some(operand().eq(lit(line.value(start)?))),
+                (start, end) => Some(from(start)?.and(below(end)?)),
+            },
             _ => None,
         }
     }
-}
 
-impl Step<'_> {
     /// Whether no value that gives less than the constant follows one that does not, and likewise for more.
     fn keeps_order_around(&self, constant: &ScalarValue) -> bool {
         let Self { from, to, .. } = self;
@@ -228,12 +230,5 @@ impl<'a> Line<'a> {
     fn test(&self, operand: Expr, place: Option<i128>, [at_place, at_last]: [Operator; 2]) -> Option<Expr> {
         let (operator, place) = place.map_or((at_last, self.last), |place| (at_place, place));
         Some(binary_expr(operand, operator, lit(self.value(place)?)))
-    }
-}
-
-fn balanced_or(tests: &[Expr]) -> Option<Expr> {
-    match tests {
-        [] | [_] => tests.first().cloned(),
-        _ => Some(balanced_or(&tests[..tests.len() / 2])?.or(balanced_or(&tests[tests.len() / 2..])?)),
     }
 }

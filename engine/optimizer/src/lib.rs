@@ -9,6 +9,7 @@
 
 mod bare_columns;
 mod build_order;
+mod constants_last;
 mod estimate;
 mod join_graph;
 mod join_order;
@@ -29,19 +30,23 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
 
+use self::bare_columns::BareColumns;
+use self::constants_last::ConstantsLast;
+use self::zeros::BothZeros;
 pub use lookup::{for_lookups, is_constant, pinned_by_lookup, row_of_literals, scan_of_lookup};
 pub use sieves::with_sieves;
 
 type Plan = Arc<dyn ExecutionPlan>;
+type LogicalRule = Arc<dyn OptimizerRule + Send + Sync>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 /// Every logical rule, in order.
-pub fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
-    let mut rules = Optimizer::new().rules;
-    let pushdown = rules.iter().take_while(|rule| rule.name() != "push_down_filter").count();
-    rules.insert(pushdown + 1, Arc::new(bare_columns::BareColumns));
-    rules.push(Arc::new(zeros::BothZeros));
-    rules
+pub fn logical_rules() -> Vec<LogicalRule> {
+    let extended = |rule: LogicalRule| match rule.name() {
+        "push_down_filter" => vec![Arc::new(ConstantsLast::default()) as LogicalRule, Arc::new(BareColumns)],
+        _ => vec![rule],
+    };
+    Optimizer::new().rules.into_iter().flat_map(extended).chain([Arc::new(BothZeros) as LogicalRule]).collect()
 }
 
 /// Every physical rule, in order.

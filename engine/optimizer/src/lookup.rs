@@ -14,16 +14,13 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, TableScan};
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
-use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::physical_expr::expressions::lit;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use crate::bare_columns::BareColumns;
-use crate::zeros::BothZeros;
-use crate::{Plan, Rule};
+use crate::{BareColumns, BothZeros, ConstantsLast, Plan, Rule};
 
 /// Up to so many bytes, a lookup gains less from other cores than it takes to plan for them.
 const SMALL_FILES: u64 = 32 << 20;
@@ -112,7 +109,7 @@ pub fn for_lookups(full: &SessionState) -> SessionState {
         .with_config(config)
         .with_optimizer_rules(vec![
             Arc::new(SimplifyExpressions::new()),
-            Arc::new(PushDownFilter::new()),
+            Arc::new(ConstantsLast::default()),
             Arc::new(BareColumns),
             Arc::new(OptimizeProjections::new()),
             Arc::new(BothZeros),

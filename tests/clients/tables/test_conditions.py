@@ -35,7 +35,8 @@ def test_a_filter_keeps_the_rows_for_which_the_select_list_says_true(session, la
     outcomes = session.rows(f"SELECT id, {', '.join(tests)} FROM t ORDER BY id")
     for place, test in enumerate(tests, start=1):
         expected = [(row[0],) for row in outcomes if row[place]]
-        assert sorted(session.rows(f"SELECT id FROM t WHERE {test}")) == expected, test
+        query = f"SELECT id FROM t WHERE {test}{chance.choice(conditions.ENDINGS)}"
+        assert sorted(session.rows(query)) == expected, query
 
 
 @pytest.mark.parametrize(

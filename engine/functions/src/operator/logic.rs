@@ -8,7 +8,6 @@ use itertools::Itertools;
 
 use crate::Typed;
 use crate::call::Call;
-use crate::preimage::innermost;
 use crate::recipe::Tool;
 use crate::registry::{Definition, define};
 use crate::types::BOOLEAN;
@@ -40,17 +39,22 @@ fn chain(mut call: Call, join: fn(Expr, Expr) -> Expr) -> Result<Typed> {
         .ok_or_else(|| internal_datafusion_err!("a chain has no terms"))
 }
 
-/// The value that a condition tests against a list, however that list is spelled, and once its casts are taken off.
+/// The value that a condition tests against a list, however that list is spelled.
 fn listed_value(condition: &Expr, is_inside: bool) -> Option<&Expr> {
     match condition {
-        Expr::InList(test) => Some(innermost(&test.expr)),
+        Expr::InList(test) => Some(unwidened(&test.expr)),
         Expr::Not(inner) => listed_value(inner, is_inside),
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq | Operator::NotEq, .. }) if is_inside => {
-            Some(innermost(left))
+            Some(unwidened(left))
         }
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::And | Operator::Or, right }) => {
             listed_value(left, true).filter(|value| listed_value(right, true) == Some(value))
         }
         _ => None,
     }
+}
+
+/// DataFusion takes its own casts off before it merges lists.
+fn unwidened(value: &Expr) -> &Expr {
+    if let Expr::Cast(cast) = value { unwidened(&cast.expr) } else { value }
 }
