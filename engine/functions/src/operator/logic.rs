@@ -48,7 +48,12 @@ fn listed_value(condition: &Expr, is_inside: bool) -> Option<&Expr> {
             Some(unwidened(left))
         }
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::And | Operator::Or, right }) => {
-            listed_value(left, true).filter(|value| listed_value(right, true) == Some(value))
+            match [left, right].map(|side| side.any_column_refs()) {
+                // A term such as `1 = 1` is folded away first.
+                [false, _] => listed_value(right, is_inside),
+                [_, false] => listed_value(left, is_inside),
+                _ => listed_value(left, true).filter(|value| listed_value(right, true) == Some(value)),
+            }
         }
         _ => None,
     }
