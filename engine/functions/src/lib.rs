@@ -41,6 +41,7 @@ pub use context::{Context, Dependence, Session};
 pub use exact::Exact;
 pub use json::{Json, Options as JsonOptions, to_json};
 pub use lambda::compile;
+pub use operator::{hidden, is_hidden};
 pub use preimage::on_bare_columns;
 pub use registry::{Function, Kind, find, names};
 pub use rows::Pattern;

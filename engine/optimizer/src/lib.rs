@@ -15,6 +15,7 @@ mod join_graph;
 mod join_order;
 mod key_filters;
 mod lineage;
+mod lists_apart;
 mod lookup;
 mod pushdown;
 pub mod rewrite;
@@ -32,6 +33,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use self::bare_columns::BareColumns;
 use self::constants_last::ConstantsLast;
+use self::lists_apart::ListsApart;
 use self::zeros::BothZeros;
 pub use lookup::{for_lookups, is_constant, pinned_by_lookup, row_of_literals, scan_of_lookup};
 pub use sieves::with_sieves;
@@ -43,6 +45,7 @@ type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 /// Every logical rule, in order.
 pub fn logical_rules() -> Vec<LogicalRule> {
     let extended = |rule: LogicalRule| match rule.name() {
+        "simplify_expressions" => vec![Arc::new(ListsApart), rule],
         "push_down_filter" => vec![Arc::new(ConstantsLast::default()) as LogicalRule, Arc::new(BareColumns)],
         _ => vec![rule],
     };

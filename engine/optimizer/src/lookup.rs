@@ -1,6 +1,6 @@
 //! A short way through the optimizer for a query that only picks rows and columns of one table, or reads none.
 //!
-//! All of DataFusion's rules together take longer than finding a row by its key does, and only five can apply here.
+//! All of DataFusion's rules together take longer than finding a row by its key does, and only six can apply here.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use crate::{BareColumns, BothZeros, ConstantsLast, Plan, Rule};
+use crate::{BareColumns, BothZeros, ConstantsLast, ListsApart, Plan, Rule};
 
 /// Up to so many bytes, a lookup gains less from other cores than it takes to plan for them.
 const SMALL_FILES: u64 = 32 << 20;
@@ -108,6 +108,7 @@ pub fn for_lookups(full: &SessionState) -> SessionState {
     SessionStateBuilder::new_from_existing(full.clone())
         .with_config(config)
         .with_optimizer_rules(vec![
+            Arc::new(ListsApart),
             Arc::new(SimplifyExpressions::new()),
             Arc::new(ConstantsLast::default()),
             Arc::new(BareColumns),

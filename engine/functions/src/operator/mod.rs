@@ -10,6 +10,7 @@ mod logic;
 use datafusion::logical_expr::{Operator, binary_expr};
 
 pub use self::datetime::scale_interval;
+pub use self::logic::{hidden, is_hidden};
 use crate::Typed;
 use crate::call::Call;
 use crate::registry::Definition;
