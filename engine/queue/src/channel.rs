@@ -52,6 +52,11 @@ impl Channel {
         ticket
     }
 
+    /// True by the time that any ticket learns of it.
+    pub fn has_lost_desk(&self) -> bool {
+        self.standings.lock().is_none()
+    }
+
     fn send(&self, message: &impl Serialize) {
         let mut line = Vec::with_capacity(256);
         write_line(message, &mut line);

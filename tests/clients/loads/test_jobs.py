@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from batch.queueing import usage
 from protocol.client import refused
 from protocol.waiting import until, until_idle
 from warehouse.cluster import freeze
@@ -60,6 +61,18 @@ def test_a_label_is_used_once_by_loads_and_inserts_unless_its_load_was_cancelled
     finished(session, of("running"))
     finished(session, of("first"))
     assert session.value("SELECT sum(id) FROM t") == 5
+
+
+def test_a_load_that_waits_in_the_queue_outlives_its_gateway(start):
+    cluster, session = start({"queue.concurrency_limit": 1})
+    cluster.connect("bob").start("SELECT count(*) FROM endless")
+    until(lambda: usage(session, "default_wg")["running"] == 1)
+    session.run(of("waits"))
+    until(lambda: usage(session, "default_wg")["queued"] == 1)
+    cluster.gateway.process.kill()
+    session = cluster.connect(to=cluster.start_gateway())
+    until_state(session, "waits", "FINISHED")
+    assert session.value("SELECT count(*) FROM t") == 1
 
 
 def test_of_many_who_claim_a_label_at_once_one_gets_it(start):

@@ -24,7 +24,7 @@ const TICK: Duration = Duration::from_millis(100);
 const IDLE_TICK: Duration = Duration::from_secs(1);
 
 pub struct Queue {
-    pub(super) channel: Arc<Channel>,
+    pub channel: Arc<Channel>,
     pub(super) timeout: Duration,
     pub(super) unread_timeout: Duration,
     /// For compaction, and whatever else is no statement's.

@@ -94,6 +94,8 @@ impl Run {
             (Ok(()), _) => Event::Finish,
             (Err(_), Some(excess)) => Event::Fail(excess),
             (Err(Error::Stopped), None) => return,
+            // The gateway has died, and this worker is about to. That is no fault of the job, which starts again.
+            (Err(_), None) if self.engine.queue.channel.has_lost_desk() => return,
             (Err(error), None) => Event::Fail(error.cause()),
         };
         self.engine.warehouse.wake();
